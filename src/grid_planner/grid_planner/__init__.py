@@ -1,0 +1,38 @@
+"""Exact shortest paths on occupancy grids. No ROS, no network."""
+
+from grid_planner.errors import (
+    Cancelled,
+    GoalBlocked,
+    GoalOutsideMap,
+    InvalidMap,
+    InvalidSetting,
+    NoPath,
+    PlanningError,
+    StartBlocked,
+    StartOutsideMap,
+    TimedOut,
+)
+from grid_planner.grid import Grid
+from grid_planner.map_files import load_map
+from grid_planner.planner import Planner, warm_up
+from grid_planner.route import Route
+from grid_planner.settings import PlannerSettings
+
+__all__ = [
+    "Cancelled",
+    "GoalBlocked",
+    "GoalOutsideMap",
+    "Grid",
+    "InvalidMap",
+    "InvalidSetting",
+    "NoPath",
+    "Planner",
+    "PlannerSettings",
+    "PlanningError",
+    "Route",
+    "StartBlocked",
+    "StartOutsideMap",
+    "TimedOut",
+    "load_map",
+    "warm_up",
+]

@@ -1,0 +1,74 @@
+"""How kernels are compiled and cached, and the two machine instructions that Numba lacks."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import numpy.typing as npt
+from llvmlite import ir
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+Array = npt.NDArray[Any]
+
+# Indexing with an unsigned number spares Numba's test for negative indices.
+unsigned: Any = np.uint64
+signed: Any = np.int64
+
+# Numba only notices a change to a kernel's own file, not to helpers that it inlines from others.
+_PACKAGE = Path(__file__).parent
+_SOURCES = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(_PACKAGE.glob("*.py"))))
+_config: Any = numba.config
+_CACHE = Path(_config.CACHE_DIR or _PACKAGE / "__pycache__") / _SOURCES.hexdigest()[:16]
+
+
+def kernel(function: F) -> F:
+    """Compile and cache. A kernel runs without the GIL, and may not allocate."""
+    users_cache, _config.CACHE_DIR = _config.CACHE_DIR, str(_CACHE)
+    try:
+        options = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
+        return cast(F, numba.jit(**options, no_cfunc_wrapper=True)(function))
+    finally:
+        _config.CACHE_DIR = users_cache
+
+
+def inlined(function: F) -> F:
+    """A helper that only kernels call."""
+    options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
+    return cast(F, numba.jit(**options, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+
+
+def pasted(function: F) -> F:
+    """A helper that returns a slice, which Numba only allows once it is pasted into its caller."""
+    return cast(F, numba.jit(inline="always")(function))
+
+
+@intrinsic
+def _lowest_bit(_context: Any, word: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.Constant(ir.IntType(1), 0))
+
+    return numba.int64(word), emit
+
+
+@intrinsic
+def _prefetch(_context: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], signature)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
+        read, keep_in_all_caches, is_data = number(0), number(3), number(1)
+        builder.call(hint, [address, read, keep_in_all_caches, is_data])
+
+    return numba.void(array, index), emit
+
+
+lowest_bit = cast(Callable[[int], int], _lowest_bit)
+prefetch = cast(Callable[[Array, int], None], _prefetch)

@@ -1,0 +1,91 @@
+"""Which free cells can reach each other. Moves cut no corner, so four neighbours decide it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from grid_planner.clearance import BLOCKED
+from grid_planner.compiled import Array, inlined, kernel, signed
+
+
+class Components(NamedTuple):
+    """Free cells from `starts[i]` up to `starts[i + 1]` are in component `labels[i]`."""
+
+    starts: Array
+    labels: Array
+
+    @staticmethod
+    def of(terrain: Array, stride: int) -> Components:
+        runs = _count_runs(terrain)
+        starts, ends, labels = (np.empty(runs + 1, np.int32) for _ in range(3))
+        changes = _label_runs(terrain, stride, starts, ends, labels)
+        return Components(starts[:changes].copy(), labels[:changes].copy())
+
+
+@inlined
+def label_of(components: Components, cell: int) -> int:
+    low, high = 0, len(components.starts)
+    while high - low > 1:
+        middle = (low + high) >> 1
+        low, high = (middle, high) if components.starts[middle] <= cell else (low, middle)
+    return signed(components.labels[low])
+
+
+@kernel
+def joined(starts: Array, labels: Array, one: int, other: int) -> bool:
+    components = Components(starts, labels)
+    return label_of(components, one) == label_of(components, other)
+
+
+@kernel
+def _count_runs(terrain: Array) -> int:
+    runs, following = 0, terrain[1:]
+    for cell in range(len(following)):
+        runs += (terrain[cell] == BLOCKED) & (following[cell] != BLOCKED)
+    return runs
+
+
+@inlined
+def _root(parents: Array, run: int) -> int:
+    while parents[run] != run:
+        parents[run] = parents[parents[run]]
+        run = parents[run]
+    return run
+
+
+@kernel
+def _label_runs(terrain: Array, stride: int, starts: Array, ends: Array, parents: Array) -> int:
+    """Unite the runs of free cells that touch, then keep only those where the label changes."""
+    runs = below = 0
+    inside = False
+    for cell in range(len(terrain)):
+        if (terrain[cell] != BLOCKED) == inside:
+            continue
+        inside = not inside
+        if inside:
+            starts[runs], parents[runs] = cell, runs
+            continue
+        ends[runs] = cell
+        while ends[below] <= starts[runs] - stride:
+            below += 1
+        touching = below
+        while starts[touching] < cell - stride:
+            one, other = _root(parents, touching), _root(parents, runs)
+            parents[max(one, other)] = min(one, other)
+            touching += 1
+        runs += 1
+
+    labels, components = ends, 0
+    for run in range(runs):
+        if parents[run] == run:
+            labels[run], components = components, components + 1
+        else:
+            labels[run] = labels[parents[run]]
+    changes = 0
+    for run in range(runs):
+        if changes == 0 or labels[run] != parents[changes - 1]:
+            starts[changes], parents[changes] = starts[run], labels[run]
+            changes += 1
+    return changes
