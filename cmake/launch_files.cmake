@@ -1,0 +1,16 @@
+# Which package installs which launch files, configuration and executables.
+get_filename_component(repository ${CMAKE_CURRENT_LIST_DIR}/.. ABSOLUTE)
+
+function(install_launch_files package)
+  file(GLOB launch_files ${repository}/launch/*.launch.py)
+  set(flown "/(drone|nav2)\\.launch\\.py$")
+  if(package STREQUAL offload_planner)
+    list(FILTER launch_files INCLUDE REGEX ${flown})
+    install(DIRECTORY ${repository}/config DESTINATION share/${package})
+  else()
+    list(FILTER launch_files EXCLUDE REGEX ${flown})
+  endif()
+  install(FILES ${launch_files} DESTINATION share/${package}/launch)
+  file(GLOB executables ${repository}/src/${package}/scripts/*)
+  install(PROGRAMS ${executables} DESTINATION lib/${package})
+endfunction()

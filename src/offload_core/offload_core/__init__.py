@@ -1,0 +1,1 @@
+"""What the drone and the server share."""

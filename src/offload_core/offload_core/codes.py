@@ -1,0 +1,76 @@
+"""The errors of the whole system, and the one mapping between them and result codes."""
+
+from __future__ import annotations
+
+from grid_planner import errors
+from grid_planner.errors import PlanningError
+
+
+class WrongFrame(PlanningError):
+    """A pose is in a frame that cannot be transformed to the map's."""
+
+
+class NoWaypoints(PlanningError):
+    pass
+
+
+class ServerUnreachable(PlanningError):
+    pass
+
+
+class NoMap(PlanningError):
+    pass
+
+
+class NoPose(PlanningError):
+    """The drone's pose is missing or stale."""
+
+
+class InvalidRequest(PlanningError, ValueError):
+    pass
+
+
+class Refused(PlanningError):
+    """A limit on queues, rates or memory was reached."""
+
+
+class UnknownMap(PlanningError):
+    """A server does not hold the map version that a request names."""
+
+
+NONE = 0
+# Up to 209 these are Nav2's.
+CODES: dict[type[PlanningError], int] = {
+    PlanningError: 200,
+    WrongFrame: 202,
+    errors.StartOutsideMap: 203,
+    errors.GoalOutsideMap: 204,
+    errors.StartBlocked: 205,
+    errors.GoalBlocked: 206,
+    errors.TimedOut: 207,
+    errors.NoPath: 208,
+    NoWaypoints: 209,
+    ServerUnreachable: 250,
+    NoMap: 251,
+    NoPose: 252,
+    errors.InvalidMap: 253,
+    errors.UnreadableMap: 254,
+    errors.Cancelled: 255,
+    InvalidRequest: 256,
+    Refused: 257,
+    UnknownMap: 258,
+}
+_KINDS = {code: kind for kind, code in CODES.items()}
+
+
+def as_planning_error(error: BaseException) -> PlanningError:
+    """Keeps a fault of ours, or a lack of memory, from leaving a request unanswered."""
+    return error if isinstance(error, PlanningError) else PlanningError(repr(error))
+
+
+def code_of(error: PlanningError) -> int:
+    return next(CODES[kind] for kind in type(error).__mro__ if kind in CODES)
+
+
+def error_for(code: int, message: str) -> PlanningError:
+    return _KINDS.get(code, PlanningError)(message)

@@ -1,0 +1,1 @@
+"""Glue between ROS and the plain classes. Only this and the node modules import rclpy."""

@@ -1,0 +1,100 @@
+"""Translates ROS messages to and from plain values."""
+
+from __future__ import annotations
+
+import array
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Duration, Time
+from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
+from nav_msgs.msg import OccupancyGrid, Path
+from offload_interfaces import msg
+from std_msgs.msg import Header
+
+from grid_planner import Grid, InvalidMap
+from grid_planner.compiled import Array
+from grid_planner.grid import check_size
+from offload_core.place import ServerStatus
+
+_LEVEL_TOLERANCE = 1e-6
+
+
+def grid_of(message: OccupancyGrid) -> Grid:
+    info = message.info
+    check_size(info.width, info.height)
+    if len(message.data) != info.width * info.height:
+        raise InvalidMap(f"a map of {info.width} x {info.height} has {len(message.data)} cells")
+    turn = info.origin.orientation
+    if not math.hypot(turn.x, turn.y) <= _LEVEL_TOLERANCE:
+        raise InvalidMap("the map's origin is tilted or not a number; it may only have a yaw")
+    cells = np.frombuffer(message.data, np.int8).reshape(info.height, info.width)
+    # The shortest decimal of the single-precision number is what the map's author wrote.
+    resolution = float(str(np.float32(info.resolution)))
+    return Grid(cells, resolution, point_of(info.origin), round(yaw_of(turn), 12) + 0.0)
+
+
+def occupancy_grid(grid: Grid, frame: str) -> OccupancyGrid:
+    message = OccupancyGrid(header=Header(frame_id=frame))
+    info = message.info
+    info.width, info.height, info.resolution = grid.width, grid.height, grid.resolution
+    info.origin = Pose(position=point(grid.origin), orientation=facing(grid.yaw))
+    message.data = array.array("b", grid.cells.tobytes())
+    return message
+
+
+def point_of(pose: Pose) -> tuple[float, float, float]:
+    return pose.position.x, pose.position.y, pose.position.z
+
+
+def point(xyz: Any) -> Point:
+    return Point(x=float(xyz[0]), y=float(xyz[1]), z=float(xyz[2]) if len(xyz) > 2 else 0.0)
+
+
+def pose_stamped(xyz: Any, frame: str) -> PoseStamped:
+    return PoseStamped(header=Header(frame_id=frame), pose=Pose(position=point(xyz)))
+
+
+def yaw_of(turn: Quaternion) -> float:
+    x, y, z, w = turn.x, turn.y, turn.z, turn.w
+    return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+
+
+def facing(yaw: float) -> Quaternion:
+    return Quaternion(z=math.sin(yaw / 2), w=math.cos(yaw / 2))
+
+
+def path(points: Array, frame: str, stamp: Time, last_orientation: Quaternion) -> Path:
+    """Each pose faces the next."""
+    header, rows = Header(frame_id=frame, stamp=stamp), points.tolist()
+    turns = [
+        facing(math.atan2(to[1] - at[1], to[0] - at[0])) for at, to in itertools.pairwise(rows)
+    ]
+    poses = [
+        PoseStamped(header=header, pose=Pose(position=point(row), orientation=turn))
+        for row, turn in zip(rows, [*turns, last_orientation], strict=False)
+    ]
+    return Path(header=header, poses=poses)
+
+
+def points_of(message: Path) -> Array:
+    return np.array([point_of(pose.pose) for pose in message.poses]).reshape(-1, 3)
+
+
+def duration(seconds: float) -> Duration:
+    whole, nanoseconds = divmod(round(seconds * 1e9), 10**9)
+    return Duration(sec=whole, nanosec=nanoseconds)
+
+
+def seconds_of(stamp: Time | Duration) -> float:
+    return stamp.sec + stamp.nanosec / 1e9
+
+
+def server_status(status: ServerStatus, stamp: Time) -> msg.ServerStatus:
+    return msg.ServerStatus(stamp=stamp, **status._asdict())
+
+
+def status_of(message: msg.ServerStatus) -> ServerStatus:
+    return ServerStatus(*(getattr(message, field) for field in ServerStatus._fields))

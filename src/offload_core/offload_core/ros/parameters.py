@@ -1,0 +1,43 @@
+"""Groups of settings as ROS parameters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.node import Node
+
+from grid_planner.settings import Settings, unknown_setting
+
+_OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+
+
+def read_settings(node: Node, *defaults: Settings) -> list[Any]:
+    """Each group with the node's parameters applied. They are then declared, and read-only.
+
+    The node must have been made with `automatically_declare_parameters_from_overrides`.
+    """
+    given = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
+    known = [name for group in defaults for name in group.__struct_fields__]
+    for name in given:
+        if name not in known and not name.startswith(_OF_ROS):
+            raise unknown_setting(name, known)
+    groups = []
+    for default in defaults:
+        names = given.keys() & default.__struct_fields__
+        group = default.changed({name: given[name] for name in names if given[name] is not None})
+        values = msgspec.structs.asdict(group)
+        for setting in group.declarations():
+            if setting.name in given:
+                node.undeclare_parameter(setting.name)
+            descriptor = ParameterDescriptor(
+                description=setting.description,
+                additional_constraints=setting.allowed,
+                read_only=True,
+            )
+            value = values[setting.name]
+            value = [*value] or [""] if isinstance(value, tuple) else value
+            node.declare_parameter(setting.name, value, descriptor, ignore_override=True)
+        groups.append(group)
+    return groups

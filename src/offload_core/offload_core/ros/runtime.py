@@ -1,0 +1,141 @@
+"""A process's ROS nodes, each spun by a thread of its own."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import rclpy
+from rclpy.context import Context
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.signals import SignalHandlerOptions
+
+from grid_planner import InvalidSetting
+
+try:
+    from rclpy.event_handler import SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import SubscriptionEventCallbacks
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
+_PROFILES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+_log = logging.getLogger(__name__)
+
+
+def keep_to_loopback() -> None:
+    """Keep this process's ROS traffic, and its children's, on this machine."""
+    os.environ[_RANGE] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
+    elif "fastrtps" in rclpy.get_rmw_implementation_identifier():
+        # Under LOCALHOST, Fast DDS still opens its ports on every interface.
+        profile = _PROFILES[os.environ.get("ROS_DISTRO") == "jazzy"]
+        os.environ |= {
+            _RANGE: "SYSTEM_DEFAULT",
+            profile: str(Path(__file__).with_name("loopback.xml")),
+        }
+
+
+def _wants_loopback() -> bool:
+    """Sourcing a ROS installation, or setting up its discovery, is a choice that we leave alone."""
+    if {*_PROFILES, "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"} & os.environ.keys():
+        return False
+    return os.environ.get(_RANGE, os.environ.get("ROS_DISTRO", "LOCALHOST")) == "LOCALHOST"
+
+
+def subscribe_to_any_durability(
+    node: Node, kind: Any, topic: str, callback: Callable[[bytes], None]
+) -> str:
+    """Take serialised messages from latched and volatile publishers. Returns the full name."""
+    expected = SubscriptionEventCallbacks(use_default_callbacks=False)
+    for qos in (LATCHED, QoSProfile(depth=1)):
+        made = node.create_subscription(
+            kind, topic, callback, qos, raw=True, event_callbacks=expected
+        )
+    return made.topic_name
+
+
+class Runtime:
+    """rclpy's executor looks at every entity of its nodes for each event, and its multi-threaded
+    one doubles an action's latency. So each job gets a small node, and a thread."""
+
+    def __init__(self, ros_arguments: Sequence[str] = ()) -> None:
+        if _wants_loopback():
+            keep_to_loopback()
+        self._context = Context()
+        self._nodes: list[tuple[Node, SingleThreadedExecutor]] = []
+        self._threads: list[threading.Thread] = []
+        self._closing = False
+        try:
+            no_signals = SignalHandlerOptions.NO
+            rclpy.init(
+                args=list(ros_arguments), context=self._context, signal_handler_options=no_signals
+            )
+        except RuntimeError as error:
+            raise InvalidSetting(f"bad ROS arguments: {' '.join(str(error).split())}") from None
+
+    def node(self, name: str, *, holds_parameters: bool = False, **options: Any) -> Node:
+        node = Node(
+            name,
+            context=self._context,
+            start_parameter_services=holds_parameters,
+            automatically_declare_parameters_from_overrides=holds_parameters,
+            enable_rosout=holds_parameters,
+            **options,
+        )
+        executor = SingleThreadedExecutor(context=self._context)
+        executor.add_node(node)
+        self._nodes.append((node, executor))
+        return node
+
+    def start(self) -> None:
+        """Spin the nodes that are not spinning yet."""
+        for _, executor in self._nodes[len(self._threads) :]:
+            self._threads.append(threading.Thread(target=self._spin, args=(executor,), daemon=True))
+            self._threads[-1].start()
+
+    def stop(self) -> None:
+        """No callback runs after this, but publishers still work."""
+        self._closing = True
+        for _, executor in self._nodes:
+            executor.create_task(lambda: None)  # a mere wake would not end spin_once
+        for thread in self._threads:
+            thread.join()
+
+    def close(self) -> None:
+        self.stop()
+        for node, executor in self._nodes:
+            executor.shutdown()
+            node.destroy_node()
+        self._context.try_shutdown()
+
+    def _spin(self, executor: SingleThreadedExecutor) -> None:
+        while not self._closing:
+            try:
+                executor.spin_once()
+            except Exception:
+                _log.exception("A callback failed; carrying on")
+
+
+class RosLogHandler(logging.Handler):
+    """Sends the plain classes' log to the console and /rosout."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(logging.INFO)
+        self._logger = node.get_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # rclpy allows one severity for each line of code that logs.
+        if record.levelno >= logging.ERROR:
+            self._logger.error(self.format(record))
+        elif record.levelno >= logging.WARNING:
+            self._logger.warning(self.format(record))
+        else:
+            self._logger.info(self.format(record))

@@ -1,0 +1,76 @@
+"""The drone's and the server's settings. `grid_planner.settings` has those of the search."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from grid_planner.settings import Settings, about
+
+LONGEST_TIMEOUT = 3600.0
+
+
+class LinkSettings(Settings, frozen=True):
+    cloud: Annotated[tuple[str, ...], about("Cloud servers, each [NAME=]HOST:PORT")] = ()
+    edge: Annotated[tuple[str, ...], about("Edge servers, each [NAME=]HOST:PORT")] = ()
+    certs: Annotated[str, about("This drone's folder from `offload certs`")] = ""
+    smoothing_time: Annotated[float, about("τ for RTT and speed", "s", 0.1, 600)] = 2.0
+    loss_smoothing_time: Annotated[
+        float, about("τ for loss, which needs more probes", "s", 0.1, 600)
+    ] = 10.0
+
+
+class DecisionSettings(Settings, frozen=True):
+    policy: Annotated[
+        Literal["local", "cloud", "race", "knn", "logistic"],
+        about("How to choose where to plan"),
+    ] = "logistic"
+    timeout: Annotated[
+        float, about("For a request that gives none", "s", 0.001, LONGEST_TIMEOUT)
+    ] = 10.0
+    patience: Annotated[
+        float,
+        about("Longest wait for a server before planning locally too", "s", 0, LONGEST_TIMEOUT),
+    ] = 2.0
+    shorten: Annotated[bool, about("Straighten paths by line of sight")] = True
+    local_workers: Annotated[int, about("Searches that the drone runs at once", "", 1, 64)] = 2
+    state_dir: Annotated[
+        str, about("For what is learned and logged; by default under $XDG_STATE_HOME")
+    ] = ""
+    log_size: Annotated[float, about("Bound on the decision log; 0 keeps none", "MB", 0, 1e5)] = (
+        64.0
+    )
+
+    def state_folder(self, namespace: str = "") -> Path:
+        if self.state_dir:
+            return Path(self.state_dir).expanduser()
+        root = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+        return Path(root, "offload-planner", namespace.strip("/"))
+
+
+class NodeSettings(Settings, frozen=True):
+    map: Annotated[str, about("A map file to load and publish on `map`")] = ""
+    map_frame: Annotated[str, about("The frame of that file, and of a map that names none")] = "map"
+    base_frame: Annotated[str, about("The drone's frame, for tf2")] = "base_link"
+    pose_timeout: Annotated[float, about("A pose older than this is stale", "s", 0.01, 3600)] = 1.0
+    goal_tolerance: Annotated[
+        float, about("The active goal ends once the drone is this near", "m", 0, 100)
+    ] = 0.3
+    result_timeout: Annotated[
+        int, about("How long an action keeps a result to be fetched", "s", 1, 3600)
+    ] = 10
+
+
+class ServerSettings(Settings, frozen=True):
+    listen: Annotated[
+        tuple[str, ...], about("Where to listen, each [tls/]HOST:PORT; by default 127.0.0.1:7447")
+    ] = ()
+    router: Annotated[str, about("Join this `offload router` instead of listening")] = ""
+    name: Annotated[str, about("Its name behind a router; by default host and process")] = ""
+    certs: Annotated[str, about("This server's folder from `offload certs`")] = ""
+    workers: Annotated[int, about("Searches at once; 0 is one for each core", "", 0, 1024)] = 0
+    memory: Annotated[
+        int, about("For maps, searches and tables; 0 is half the machine's", "MB", 0, 10**7)
+    ] = 0
+    prepare: Annotated[bool, about("Prepare maps that are much used and hold still")] = True
