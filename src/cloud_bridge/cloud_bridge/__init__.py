@@ -1,0 +1,1 @@
+"""The Zenoh link: wire format, map sync, certificates, the server and its client."""

@@ -1,0 +1,212 @@
+"""The planning server. It needs no ROS."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+import socket
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+import zenoh
+
+from cloud_bridge import sessions, wire
+from cloud_bridge.address import Address
+from cloud_bridge.credentials import Credentials
+from cloud_bridge.listener import Listener
+from cloud_bridge.map_store import MOST_DRONES, Held, MapStore
+from cloud_bridge.preparer import Preparer
+from cloud_bridge.uploads import Reply, Uploads
+from grid_planner import InvalidSetting, Planner, PlanningError, warm_up
+from offload_core import work_queue
+from offload_core.cancellation import Cancellation
+from offload_core.codes import InvalidRequest, Refused, as_planning_error, code_of
+from offload_core.place import Answer, Request
+from offload_core.settings import ServerSettings
+
+MESSAGES_A_SECOND = 5000  # from one drone, and its largest burst
+_UPLOADS_SHARE = 8  # uploads under way may take one part in this many of the memory
+
+
+@dataclass
+class _Drone:
+    allowance: float = MESSAGES_A_SECOND
+    last_heard: float = field(default_factory=time.perf_counter)
+    requests: dict[int, Cancellation] = field(default_factory=dict)
+    echoes: zenoh.Publisher | None = None
+    train: int = -1
+    arrivals: list[float | None] = field(default_factory=list)
+    reports_due: int = 0
+
+
+class Server:
+    """Serves from the moment it is made until it is closed."""
+
+    def __init__(self, settings: ServerSettings, search: work_queue.Search = work_queue.search):
+        credentials = Credentials.read(settings.certs, "server")
+        self.name = _name_for(settings)
+        self._routed = bool(settings.router)
+        if self._routed and settings.listen:
+            raise InvalidSetting("a server either listens or joins a router, not both")
+        for text in filter(None, (*settings.listen, settings.router)):
+            Address.parse(text).endpoint(certified=bool(credentials), dialling=False)
+        warm_up()
+
+        workers = settings.workers or _cores()
+        memory = (
+            settings.memory << 20 or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        )
+        self._lock = threading.Lock()
+        self._drones: dict[str, _Drone] = {}
+        self.store = MapStore(memory - memory // _UPLOADS_SHARE, workers)
+        with contextlib.ExitStack() as stack:
+            self._uploads = stack.enter_context(
+                contextlib.closing(Uploads(self.store, memory // _UPLOADS_SHARE))
+            )
+            self.queue = stack.enter_context(
+                contextlib.closing(work_queue.WorkQueue(workers, search))
+            )
+            if settings.prepare:
+                stack.callback(Preparer(self.store, lambda: self.queue.free_workers > 0).close)
+            if self._routed:
+                router = Address.parse(settings.router)
+                self._declare(sessions.dial(router, credentials))
+                stack.callback(self._session.close)
+                self.where = f"behind the router at {router}"
+            else:
+                listener = Listener(settings.listen, credentials, self._declare)
+                stack.callback(listener.close)
+                self.where = "on " + ", ".join(map(str, listener.addresses))
+            self.close = stack.pop_all().close
+
+    def _declare(self, session: zenoh.Session) -> None:
+        self._session = session
+        for drone in list(self._drones.values()):
+            drone.echoes = None
+        key = functools.partial(wire.key, "*", self.name)
+        self._declared = [
+            session.declare_queryable(key("plan"), self._answering(self._plan)),
+            session.declare_queryable(key("map"), self._answering(self._piece)),
+            session.declare_subscriber(key("cancel"), sessions.at_once(self._cancel)),
+            session.declare_subscriber(key("probe"), sessions.at_once(self._probe)),
+            session.liveliness().declare_token(wire.presence(self.name, routed=self._routed)),
+        ]
+
+    def _sender(self, key: zenoh.KeyExpr) -> tuple[str, _Drone]:
+        """Access control has vouched for the name in the key. This holds it to the rate limit."""
+        name, now = wire.drone_of(str(key)), time.perf_counter()
+        with self._lock:
+            known = self._drones.pop(name, None)
+            drone = self._drones[name] = known or _Drone()
+            if len(self._drones) > MOST_DRONES:
+                del self._drones[next(iter(self._drones))]
+            earned = max(now - drone.last_heard, 0) * MESSAGES_A_SECOND
+            drone.allowance, drone.last_heard = (
+                min(drone.allowance + earned, MESSAGES_A_SECOND),
+                now,
+            )
+            if drone.allowance < 1:
+                raise Refused(f"a drone may send at most {MESSAGES_A_SECOND} messages a second")
+            drone.allowance -= 1
+        return name, drone
+
+    def _answering(self, handle: Callable[[str, _Drone, bytes, Reply], None]) -> Any:
+        def on_query(query: zenoh.Query) -> None:
+            reply = functools.partial(_reply, query)
+            try:
+                payload = query.payload.to_bytes() if query.payload else b""
+                handle(*self._sender(query.key_expr), payload, reply)
+            except Exception as error:
+                reply(error)
+
+        return sessions.at_once(on_query)
+
+    def _piece(self, name: str, _drone: _Drone, payload: bytes, reply: Reply) -> None:
+        self._uploads.receive(name, wire.decode(payload, wire.PIECE), reply)
+
+    def _plan(self, name: str, drone: _Drone, payload: bytes, reply: Reply) -> None:
+        plan, cancel = wire.decode(payload, wire.PLAN), Cancellation()
+        if drone.requests.setdefault(plan.id, cancel) is not cancel:
+            raise InvalidRequest("a request with that number is already under way")
+        used: list[Held] = []
+
+        def planner() -> Planner:
+            if plan.change and plan.map not in self.store:
+                self.store.add(name, plan.map, plan.change)
+            used.append(self.store.held(name, plan.map, plan.settings))
+            return used[0].planner
+
+        def finish(future: Future[Answer]) -> None:
+            del drone.requests[plan.id]
+            if error := future.exception():
+                reply(as_planning_error(error))
+                return
+            route, seconds, queued, prepared = future.result()
+            points, columns = route.points.astype("<f8").tobytes(), route.points.shape[1]
+            reply(
+                wire.Planned(points, columns, route.cost, route.expanded, seconds, queued, prepared)
+            )
+            used[0].searches += 1
+            used[0].search_seconds += seconds
+
+        deadline = time.monotonic() + plan.timeout
+        request = Request(plan.start, plan.goal, deadline, plan.urgent, plan.shorten)
+        self.queue.submit_for(name, planner, request, cancel).add_done_callback(finish)
+
+    def _cancel(self, sample: zenoh.Sample) -> None:
+        with contextlib.suppress(PlanningError):
+            number = wire.decode(sample.payload.to_bytes(), wire.CANCEL).id
+            if cancel := self._sender(sample.key_expr)[1].requests.get(number):
+                cancel.set()
+
+    def _probe(self, sample: zenoh.Sample) -> None:
+        now = time.perf_counter()
+        with contextlib.suppress(PlanningError, zenoh.ZError):
+            name, drone = self._sender(sample.key_expr)
+            probe = wire.decode(sample.payload.to_bytes(), wire.PROBE)
+            if isinstance(probe, wire.Probe):
+                self._echo(name, drone, probe, now)
+                return
+            if probe.train != drone.train:
+                drone.train, drone.arrivals = probe.train, [None] * wire.TRAIN_LENGTH
+            drone.arrivals[probe.index], drone.reports_due = now, wire.TRAIN_REPORTS
+
+    def _echo(self, name: str, drone: _Drone, probe: wire.Probe, arrived: float) -> None:
+        if drone.echoes is None:
+            key = wire.key(name, self.name, "echo")
+            drone.echoes = self._session.declare_publisher(key, **sessions.PROBING)
+        arrivals = []
+        if drone.reports_due:
+            drone.reports_due -= 1
+            first = min(filter(None, drone.arrivals))
+            arrivals = [round((t - first) * 1e6) if t else None for t in drone.arrivals]
+        (wait, free_cores), held = self.queue.outlook(name), self.store.current(name)
+        load = round(wait * 1e6), self.queue.workers, free_cores
+        prepared = held is not None and held.planner.prepared
+        held_us = round((time.perf_counter() - arrived) * 1e6)
+        drone.echoes.put(wire.encode(wire.Echo(probe.number, held_us, *load, prepared, arrivals)))
+
+
+def _reply(query: zenoh.Query, outcome: wire.Message | Exception) -> None:
+    if isinstance(outcome, Exception):
+        outcome = wire.Failed(code_of(as_planning_error(outcome)), str(outcome)[:2000])
+    with contextlib.suppress(zenoh.ZError), query:  # the session may have closed meanwhile
+        query.reply(query.key_expr, wire.encode(outcome), express=True)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def _name_for(settings: ServerSettings) -> str:
+    if settings.name:
+        return wire.checked_name(settings.name)
+    if not settings.router:
+        return "s"  # it is the only one at its address, and every request carries this
+    return re.sub(r"\W", "_", f"s_{socket.gethostname()[:40]}_{os.getpid()}", flags=re.ASCII)

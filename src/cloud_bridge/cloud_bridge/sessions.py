@@ -1,0 +1,185 @@
+"""Every Zenoh session that we open: nothing scouts, nothing listens unasked, and the rules hold."""
+
+from __future__ import annotations
+
+import json
+import re
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import zenoh
+
+from cloud_bridge import wire
+from cloud_bridge.address import Address
+from cloud_bridge.credentials import AUTHORITY, CERTIFICATE, KEY, Credentials, Member, Roster
+from grid_planner import InvalidSetting
+from offload_core.codes import ServerUnreachable
+
+PROBING: dict[str, Any] = {
+    "reliability": zenoh.Reliability.BEST_EFFORT,
+    "priority": zenoh.Priority.REAL_TIME,
+    "congestion_control": zenoh.CongestionControl.DROP,
+    "express": True,
+}
+MOST_SESSIONS = 1000
+
+
+def at_once(callback: Callable[[Any], object], done: Callable[[], object] | None = None) -> Any:
+    """Run on Zenoh's own thread, which spares a thread and a hand-over. It must not block."""
+    return zenoh.handlers.Callback(callback, done, indirect=False)
+
+
+def listen(
+    addresses: Sequence[Address], credentials: Credentials | None, roster: Roster | None
+) -> zenoh.Session:
+    endpoints = [a.endpoint(certified=bool(credentials), dialling=False) for a in addresses]
+    config = _common(credentials, "listen")
+    config |= {"mode": "router", "listen": {"endpoints": endpoints}}
+    config["transport"]["unicast"] = {
+        "max_sessions": MOST_SESSIONS,
+        "accept_pending": MOST_SESSIONS,
+    }
+    if roster is not None:
+        config["access_control"] = _access_control(roster)
+        config["low_pass_filter"] = [_size_limit()]
+    try:
+        return _open(config)
+    except zenoh.ZError as error:
+        where = ", ".join(map(str, addresses))
+        raise InvalidSetting(f"cannot listen on {where}: {_cause(error)}") from None
+
+
+def dial(address: Address, credentials: Credentials | None, seconds: float = 3.0) -> zenoh.Session:
+    """Blocks. Raises `ServerUnreachable` with the cause."""
+    began = time.monotonic()
+    try:
+        return _open(_dialling(address, credentials, seconds, "client"))
+    except zenoh.ZError:
+        silent = time.monotonic() - began > 0.9 * seconds
+    raise ServerUnreachable(
+        _no_answer(address) if silent else _why_dialling_fails(address, credentials)
+    )
+
+
+def _why_dialling_fails(address: Address, credentials: Credentials | None) -> str:
+    """Zenoh tells the cause only to a peer, so dial once as that."""
+    try:
+        _open(_dialling(address, credentials, 3.0, "peer")).close()
+    except zenoh.ZError as error:
+        cause = _cause(error)
+        for pattern, meaning in _MEANINGS:
+            if re.search(pattern, cause, re.IGNORECASE):
+                return f"{address} {meaning}" if meaning else _no_answer(address)
+        return f"{address} cannot be reached: {cause}"
+    return _no_answer(address)
+
+
+_MEANINGS = [
+    (r"expired", "refused the handshake: a certificate has expired"),
+    (r"not valid for name|NotValidForName", "has a certificate for another host name"),
+    (r"InvalidPurpose|extended key usage", "has a certificate that is not a server's"),
+    (
+        r"UnknownIssuer|UnknownCA|BadSignature|DecryptError|certificate",
+        "refused the handshake: one end's certificate is from another authority, or missing",
+    ),
+    (r"timeout|timed out|elapsed|connection refused", ""),
+]
+
+
+def _no_answer(address: Address) -> str:
+    return f"no answer at {address}: check the port, that the server runs, and the firewall"
+
+
+def _cause(error: zenoh.ZError) -> str:
+    return re.sub(r"\s+at /\S+\.rs:\d+\.?", "", str(error))
+
+
+def _open(config: dict[str, Any]) -> zenoh.Session:
+    return zenoh.open(zenoh.Config.from_json5(json.dumps(config)))
+
+
+def _dialling(
+    address: Address, credentials: Credentials | None, seconds: float, mode: str
+) -> dict[str, Any]:
+    config = _common(credentials, "connect")
+    config["transport"]["unicast"] = {"open_timeout": round(seconds * 1000)}
+    endpoint = address.endpoint(certified=bool(credentials), dialling=True)
+    return config | {
+        "mode": mode,
+        "listen": {"endpoints": []},
+        "connect": {
+            "endpoints": [endpoint],
+            "timeout_ms": 0,
+            "exit_on_failure": True,
+            "retry": {"period_init_ms": 200, "period_max_ms": 1000},
+        },
+    }
+
+
+def _common(credentials: Credentials | None, side: str) -> dict[str, Any]:
+    link: dict[str, Any] = {"rx": {"max_message_size": wire.LARGEST_REPLY_BYTES + 4096}}
+    if credentials is not None:
+        link["tls"] = {
+            "enable_mtls": True,
+            "close_link_on_expiration": True,
+            "root_ca_certificate": str(credentials.folder / AUTHORITY),
+            f"{side}_certificate": str(credentials.folder / CERTIFICATE),
+            f"{side}_private_key": str(credentials.folder / KEY),
+        }
+    return {
+        "scouting": {"multicast": {"enabled": False}, "gossip": {"enabled": False}, "delay": 0},
+        "timestamping": {"enabled": False},
+        "transport": {"shared_memory": {"enabled": False}, "link": link},
+    }
+
+
+def _size_limit() -> dict[str, Any]:
+    """Twice our own limit, so that what is only a little too large still gets an answer."""
+    limit = 2 * wire.LARGEST_QUERY_BYTES
+    return {
+        "messages": ["put", "query"],
+        "key_exprs": ["**"],
+        "flows": ["ingress"],
+        "size_limit": limit,
+    }
+
+
+def _permissions(member: Member) -> list[tuple[str, list[str], list[str]]]:
+    """What it may send (ingress) and be sent (egress), and on which keys."""
+    everyone = [f"{wire.PRESENCE}/**"]
+    if member.role == "server":
+        drones = [wire.key("*", "*", "*")]
+        return [
+            ("ingress", ["declare_queryable", "declare_subscriber", "reply"], drones),
+            ("ingress", ["put"], [wire.key("*", "*", "echo")]),
+            ("ingress", ["liveliness_token"], everyone),
+            ("egress", ["query", "put", "declare_subscriber"], drones),
+        ]
+    name = member.name
+    echoes = [wire.key(name, "*", "echo")]
+    return [
+        ("ingress", ["query"], [wire.key(name, "*", "plan"), wire.key(name, "*", "map")]),
+        ("ingress", ["put"], [wire.key(name, "*", "probe"), wire.key(name, "*", "cancel")]),
+        ("ingress", ["declare_subscriber"], echoes),
+        ("ingress", ["declare_liveliness_subscriber", "liveliness_query"], everyone),
+        ("egress", ["reply", "put"], [wire.key(name, "*", "*")]),
+        ("egress", ["declare_queryable", "declare_subscriber"], [wire.key("*", "*", "*")]),
+        ("egress", ["liveliness_token"], everyone),
+    ]
+
+
+def _access_control(roster: Roster) -> dict[str, Any]:
+    rules, subjects, policies = [], [], []
+    for member in roster.members:
+        who = member.common_name
+        own = [
+            {"id": f"{who}.{number}", "permission": "allow", "flows": [flow]}
+            | {"messages": messages, "key_exprs": keys}
+            for number, (flow, messages, keys) in enumerate(_permissions(member))
+        ]
+        rules += own
+        subjects.append({"id": who, "cert_common_names": [who]})
+        policies.append({"rules": [rule["id"] for rule in own], "subjects": [who]})
+    lists = {"rules": rules, "subjects": subjects, "policies": policies}
+    return {"enabled": True, "default_permission": "deny"} | lists

@@ -1,0 +1,158 @@
+"""Keys and messages. A message is one version byte, then MessagePack that is checked by type."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from grid_planner import InvalidSetting, PlannerSettings
+from grid_planner.grid import MOST_CELLS, NAME_BYTES
+from offload_core.codes import InvalidRequest
+from offload_core.settings import LONGEST_TIMEOUT
+
+VERSION = 1
+LARGEST_QUERY_BYTES = 64 << 10
+LARGEST_REPLY_BYTES = 32 << 20
+LARGEST_CHANGE_BYTES = MOST_CELLS + (1 << 20)
+TRAIN_LENGTH = 10  # QUIC sends no more than ten packets back to back
+TRAIN_REPORTS = 3  # echoes that tell of it, as some are lost
+
+# Names go into Zenoh keys, file names and ROS topics, so they hold nothing special there.
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
+Verb = Literal["plan", "map", "cancel", "probe", "echo"]
+PRESENCE = "offload/servers"
+
+MapName = Annotated[bytes, Meta(min_length=NAME_BYTES, max_length=NAME_BYTES)]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+Seconds = Annotated[float, Meta(ge=0, le=1e6)]
+Point = Annotated[tuple[float, ...], Meta(min_length=2, max_length=3)]
+T = TypeVar("T")
+
+
+def checked_name(name: str) -> str:
+    """Hyphens, which ROS topics do not allow, become underscores."""
+    plain = name.replace("-", "_")
+    if not NAME.fullmatch(plain):
+        raise InvalidSetting(
+            f"{name!r} cannot be a name: use letters, digits and _, a letter first"
+        )
+    return plain
+
+
+def key(drone: str, server: str, verb: Verb | Literal["*"]) -> str:
+    """Everything of one drone is under its own name, which is what access control goes by."""
+    return f"offload/d/{drone}/{server}/{verb}"
+
+
+def drone_of(key_text: str) -> str:
+    drone = key_text.split("/")[2] if key_text.count("/") == 4 else ""
+    if not NAME.fullmatch(drone):
+        raise InvalidRequest("the key does not name one drone")
+    return drone
+
+
+def presence(server: str, *, routed: bool) -> str:
+    return f"{PRESENCE}/{server}/{VERSION}/{'routed' if routed else 'direct'}"
+
+
+class Message(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    pass
+
+
+class Plan(Message, frozen=True):
+    id: Count
+    map: MapName
+    settings: PlannerSettings
+    start: Point
+    goal: Point
+    timeout: Annotated[float, Meta(gt=0, le=LONGEST_TIMEOUT)]
+    urgent: bool
+    shorten: bool
+    change: bytes = b""  # makes `map` from a version that the server holds
+
+
+class Cancel(Message, frozen=True):
+    id: Count
+
+
+class Piece(Message, frozen=True):
+    """Part of an encoded change. With no data, it asks how much the server has."""
+
+    map: MapName
+    base: MapName | None
+    settings: PlannerSettings
+    cells: Annotated[int, Meta(ge=1, le=MOST_CELLS)]
+    total: Annotated[int, Meta(ge=1, le=LARGEST_CHANGE_BYTES)]
+    offset: Count
+    data: bytes
+
+
+class Planned(Message, frozen=True, tag=0):
+    points: bytes  # rows of little-endian doubles
+    columns: Annotated[int, Meta(ge=2, le=3)]
+    cost: Annotated[float, Meta(ge=0, le=1e18)]
+    expanded: Count
+    search_seconds: Seconds
+    queue_seconds: Seconds
+    prepared: bool
+
+
+class Received(Message, frozen=True, tag=1):
+    count: Count
+    held: bool
+
+
+class Failed(Message, frozen=True, tag=2):
+    code: Count
+    text: Annotated[str, Meta(max_length=2000)]
+
+
+class Probe(Message, frozen=True, tag=0):
+    number: Count
+
+
+class Carriage(Message, frozen=True, tag=1):
+    """One packet of a train, whose spacing on arrival gives the link's speed."""
+
+    train: Count
+    index: Annotated[int, Meta(ge=0, lt=TRAIN_LENGTH)]
+    padding: bytes
+
+
+class Echo(Message, frozen=True):
+    number: Count
+    held_us: Count  # how long the server took over the probe
+    queue_wait_us: Count
+    cores: Annotated[int, Meta(ge=1, le=1 << 16)]
+    free_cores: Count
+    prepared: bool
+    # Microseconds at which each carriage of the last train arrived; None for one that has not.
+    arrivals: Annotated[list[Count | None], Meta(max_length=TRAIN_LENGTH)] = []
+
+
+def encode(message: Message) -> bytes:
+    return bytes([VERSION]) + msgspec.msgpack.encode(message)
+
+
+def decode(data: bytes, decoder: msgspec.msgpack.Decoder[T], limit: int = LARGEST_QUERY_BYTES) -> T:
+    if len(data) > limit:
+        raise InvalidRequest(f"a message of {len(data)} bytes is past the limit of {limit}")
+    if data[:1] != bytes([VERSION]):
+        theirs = data[0] if data else "none"
+        raise InvalidRequest(f"the message has wire version {theirs}, but this end has {VERSION}")
+    try:
+        return decoder.decode(memoryview(data)[1:])
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise InvalidRequest(f"a message is malformed: {str(error)[:200]}") from None
+
+
+PLAN = msgspec.msgpack.Decoder(Plan)
+CANCEL = msgspec.msgpack.Decoder(Cancel)
+PIECE = msgspec.msgpack.Decoder(Piece)
+ECHO = msgspec.msgpack.Decoder(Echo)
+PROBE: msgspec.msgpack.Decoder[Probe | Carriage] = msgspec.msgpack.Decoder(Probe | Carriage)
+PLANNED: msgspec.msgpack.Decoder[Planned | Failed] = msgspec.msgpack.Decoder(Planned | Failed)
+RECEIVED: msgspec.msgpack.Decoder[Received | Failed] = msgspec.msgpack.Decoder(Received | Failed)

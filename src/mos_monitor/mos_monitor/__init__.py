@@ -1,0 +1,1 @@
+"""Measures each link, smooths the figures and rates them."""
