@@ -1,0 +1,1 @@
+"""Keeps the current map, and predicts how hard a request on it is."""

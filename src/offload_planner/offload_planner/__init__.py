@@ -1,0 +1,1 @@
+"""Decides where each path is planned, and serves the planning actions."""

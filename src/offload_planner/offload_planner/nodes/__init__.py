@@ -1,0 +1,1 @@
+"""The ROS side: these modules only translate."""

@@ -1,0 +1,150 @@
+"""Puts the drone's nodes together: all in one process, or one role in each of three."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from geometry_msgs.msg import PoseStamped
+from offload_interfaces.action import PlanPath
+from rclpy.node import Node
+
+from grid_planner import PlannerSettings, warm_up
+from grid_planner.settings import Settings
+from map_monitor import depth
+from map_monitor.keeper import MapKeeper
+from map_monitor.node import MapListener, MapMonitor
+from mos_monitor.fleet import Fleet
+from mos_monitor.node import MosMonitor
+from offload_core import stored, work_queue
+from offload_core.place import LOCAL, TIERS, Place, Servers
+from offload_core.process import wait_for_signal
+from offload_core.ros import messages
+from offload_core.ros.actions import FutureActionClient, FutureActionServer
+from offload_core.ros.parameters import read_settings
+from offload_core.ros.runtime import RosLogHandler, Runtime
+from offload_core.settings import DecisionSettings, LinkSettings, NodeSettings
+from offload_planner.dispatcher import Dispatcher
+from offload_planner.flight import Flight
+from offload_planner.nodes.action_places import ActionPlace, ActionServers
+from offload_planner.nodes.outputs import DecisionPublisher, PlanPublisher
+from offload_planner.nodes.poses import Poses
+from offload_planner.nodes.requests import Planning, fly_to, plan_path
+from offload_planner.policies import make_policy
+from offload_planner.recorder import Recorder
+
+Role = Literal["all", "decision", "local", "bridge"]
+ROLES = get_args(Role)
+GROUPS = (PlannerSettings, LinkSettings, DecisionSettings, NodeSettings)
+_PEER_START_SECONDS = 60.0  # the local planner may have to compile
+_log = logging.getLogger(__name__)
+
+
+class Drone:
+    """Ready to plan once it is made. `defaults` are settings that ROS parameters override."""
+
+    def __init__(
+        self,
+        ros_arguments: Sequence[str] = (),
+        role: Role = "all",
+        defaults: Sequence[Settings] = (),
+        search: work_queue.Search = work_queue.search,
+    ) -> None:
+        with contextlib.ExitStack() as self._stack:
+            self._role, self._runtime = role, Runtime(ros_arguments)
+            self._stack.callback(self._runtime.close)
+            self._read_settings(defaults)
+            warm_up()
+            self._assemble(search)
+            self._runtime.start()
+            self._stack.callback(self._runtime.stop)
+            self.close = self._stack.pop_all().close
+
+    def _read_settings(self, defaults: Sequence[Settings]) -> None:
+        name = "offload_planner" if self._role in ("all", "decision") else f"offload_{self._role}"
+        self.node = self._runtime.node(name, holds_parameters=True)
+        given = {type(group): group for group in defaults}
+        groups = read_settings(self.node, *(given.get(kind) or kind() for kind in GROUPS))
+        self._planner, self._link, self._deciding, self._ros = groups
+        self._folder = self._deciding.state_folder(self.node.get_namespace())
+
+    def _assemble(self, search: work_queue.Search) -> None:
+        decides, role = self._role in ("all", "decision"), self._role
+        maps = MapKeeper(
+            self._planner, stored.load(self._folder / depth.FILE_NAME, depth.DepthModel)
+        )
+        map_node = self._node("map_monitor", shared=True)
+        MapListener(map_node, maps, self._ros)
+        poses = Poses(self._node("pose_listener", shared=True), self._ros)
+
+        policy = make_policy(self._deciding.policy if decides else LOCAL, self._folder)
+        places = self._local(search), self._servers(maps)
+        self.dispatcher = Dispatcher(maps, *places, policy, self._deciding.patience)
+        flight = (
+            self._flight(maps, poses, MapMonitor(map_node, maps, self._ros)) if decides else None
+        )
+        self._stack.callback(self.dispatcher.close)
+
+        planning = Planning(self.dispatcher, poses, flight, self._deciding, self.node.get_clock())
+        if role in ("all", "local"):
+            self._serve(self._node("local_planner"), planning, LOCAL)
+        if role in ("all", "bridge"):
+            bridge = self._node("cloud_bridge")
+            for tier in TIERS:
+                self._serve(bridge, planning, tier)
+        if decides:
+            self._serve(self._node("decision"), planning, None)
+            self.node.create_subscription(
+                PoseStamped, "goal_pose", lambda pose: fly_to(planning, pose), 10
+            )
+
+    def _node(self, name: str, *, shared: bool = False) -> Node:
+        """Every role has the `shared` nodes, so they bear its name where they could clash."""
+        apart = shared and self._role in ("local", "bridge")
+        return self._runtime.node(f"{self._role}_{name}" if apart else name)
+
+    def _local(self, search: work_queue.Search) -> Place:
+        if self._role == "decision":
+            client = FutureActionClient(self._node("local_client"), PlanPath, f"{LOCAL}/plan_path")
+            client.ready(_PEER_START_SECONDS)
+            return ActionPlace(client)
+        queue = work_queue.WorkQueue(self._deciding.local_workers, search)
+        return self._stack.enter_context(contextlib.closing(queue))
+
+    def _servers(self, maps: MapKeeper) -> Servers:
+        if self._role == "decision":
+            return ActionServers(self._node("bridge_client"), self.node)
+        link = LinkSettings() if self._role == "local" else self._link
+        fleet = self._stack.enter_context(contextlib.closing(Fleet(link)))
+        maps.listen(lambda state: fleet.follow(state.planner))
+        if fleet.statuses():
+            MosMonitor(self._node("mos_monitor"), fleet)
+        return fleet
+
+    def _flight(self, maps: MapKeeper, poses: Poses, monitor: MapMonitor) -> Flight:
+        recorder = Recorder(DecisionPublisher(self.node, monitor).publish)
+        self.dispatcher.observers.append(recorder.add)
+        self._stack.callback(recorder.close)
+        flight = Flight(
+            maps,
+            lambda frame: messages.point_of(poses.drone(frame)),
+            PlanPublisher(self.node, self._ros.map_frame).publish,
+            self._ros.goal_tolerance,
+        )
+        return self._stack.enter_context(contextlib.closing(flight))
+
+    def _serve(self, node: Node, planning: Planning, tier: str | None) -> None:
+        name = f"{tier}/plan_path" if tier else "plan_path"
+        FutureActionServer(
+            node, PlanPath, name, plan_path(planning, tier), self._ros.result_timeout
+        )
+
+
+def fly(drone: Drone) -> None:
+    """Serve until a signal comes."""
+    with contextlib.closing(drone):
+        logging.getLogger().handlers[:] = [RosLogHandler(drone.node)]
+        _log.info("Ready to plan")
+        wait_for_signal()

@@ -1,0 +1,70 @@
+"""Publishes the path to fly and each decision."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from geometry_msgs.msg import Quaternion
+from nav_msgs.msg import Path
+from offload_interfaces import msg
+from rclpy.node import Node
+from std_msgs.msg import Header
+
+from grid_planner import PlanningError
+from map_monitor.node import MapMonitor
+from offload_core.codes import code_of
+from offload_core.ros import messages
+from offload_core.ros.runtime import LATCHED
+from offload_planner.dispatcher import Decision
+from offload_planner.flight import Course
+from offload_planner.summary import attempts_of
+
+
+class PlanPublisher:
+    def __init__(self, node: Node, frame: str) -> None:
+        self._clock, self._frame = node.get_clock(), frame
+        self._plan = node.create_publisher(Path, "plan", LATCHED)
+
+    def publish(self, course: Course | None, orientation: Quaternion | None) -> None:
+        now = self._clock.now().to_msg()
+        if course is None:
+            self._plan.publish(Path(header=Header(frame_id=self._frame, stamp=now)))
+        else:
+            self._frame = course.frame
+            self._plan.publish(messages.path(course.points, course.frame, now, orientation))
+
+
+class DecisionPublisher:
+    def __init__(self, node: Node, map_monitor: MapMonitor) -> None:
+        self._clock, self._map_monitor = node.get_clock(), map_monitor
+        self._decisions = node.create_publisher(msg.Decision, "decision", 100)
+
+    def publish(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            self._map_monitor.publish_depth(decision.situation.depth)
+            if self._decisions.get_subscription_count():
+                self._decisions.publish(self._message(decision))
+
+    def _message(self, decision: Decision) -> msg.Decision:
+        state, request, depth, _ = decision.situation
+        now, outcome = self._clock.now().to_msg(), decision.outcome
+        message = msg.Decision(
+            header=Header(frame_id=state.frame, stamp=now),
+            start=messages.point(request.start),
+            goal=messages.point(request.goal),
+            urgent=request.urgent,
+            occupancy=state.occupancy,
+            predicted_depth=depth,
+            servers=[messages.server_status(status, now) for status in decision.statuses],
+            policy=decision.policy,
+            choice=decision.choice.favourite,
+            attempts=[msg.Attempt(**attempt._asdict()) for attempt in attempts_of(decision)],
+            decision_time=decision.decision_seconds,
+            total_time=decision.total_seconds,
+        )
+        if isinstance(outcome, PlanningError):
+            message.error_code, message.cost = code_of(outcome), math.nan
+        else:
+            message.planned_by, message.cost = outcome.planned_by, outcome.answer.route.cost
+        return message

@@ -1,0 +1,98 @@
+"""The drone's pose, and other poses, in the map's frame."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import Pose, PoseStamped, Quaternion
+from nav_msgs.msg import Odometry
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
+from rclpy.time import Time
+
+from offload_core.codes import NoPose, WrongFrame
+from offload_core.ros import messages
+from offload_core.settings import NodeSettings
+
+try:
+    import tf2_ros
+except ImportError:
+    tf2_ros = None
+
+_ODOMETRY_PAUSE = 0.01
+
+
+class Poses:
+    """Needs a node of its own, whose thread it pauses."""
+
+    def __init__(self, node: Node, settings: NodeSettings) -> None:
+        self._clock, self._settings = node.get_clock(), settings
+        self._odometry: tuple[bytes, float] | None = None
+        self._tf = None
+        if tf2_ros is not None:
+            self._tf = tf2_ros.Buffer()
+            self._listener = tf2_ros.TransformListener(self._tf, node)
+        newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+        node.create_subscription(Odometry, "odom", self._on_odometry, newest, raw=True)
+
+    def drone(self, frame: str) -> Pose:
+        """From tf2 if it knows the drone, else from `odom`."""
+        base = self._settings.base_frame
+        if self._tf is not None and self._tf.can_transform(frame, base, Time()):
+            return self._moved(Pose(), self._lookup(frame, base, NoPose))
+        if self._odometry is None:
+            raise NoPose("the drone's pose is unknown: publish `odom` or tf, or set use_start")
+        data, arrived = self._odometry
+        odometry = deserialize_message(data, Odometry)
+        oldest = min(arrived, messages.seconds_of(odometry.header.stamp) or arrived)
+        self._check_age(oldest, "the drone's pose on `odom`", NoPose)
+        return self.in_frame(PoseStamped(header=odometry.header, pose=odometry.pose.pose), frame)
+
+    def in_frame(self, stamped: PoseStamped, frame: str) -> Pose:
+        """A pose that names no frame is taken to be in this one."""
+        source = stamped.header.frame_id.lstrip("/")
+        if source in ("", frame.lstrip("/")):
+            return stamped.pose
+        return self._moved(stamped.pose, self._lookup(frame, source, WrongFrame))
+
+    def _on_odometry(self, data: bytes) -> None:
+        self._odometry = data, self._now()
+        # The queue holds only the newest, so a publisher at 500 Hz costs no more than one at 100.
+        if self._tf is None:
+            time.sleep(_ODOMETRY_PAUSE)
+
+    def _lookup(self, frame: str, source: str, stale: type[Exception]) -> Any:
+        problem = f"a pose in frame {source!r} cannot be transformed to the map's frame {frame!r}"
+        if self._tf is None:
+            raise WrongFrame(f"{problem}: tf2_ros is not installed")
+        try:
+            found = self._tf.lookup_transform(frame.lstrip("/"), source, Time())
+        except tf2_ros.TransformException as error:
+            raise WrongFrame(f"{problem}: {error}") from None
+        if stamp := messages.seconds_of(found.header.stamp):  # a static transform has none
+            self._check_age(stamp, f"the transform from {source!r} to {frame!r}", stale)
+        return found.transform
+
+    def _check_age(self, stamp: float, what: str, stale: type[Exception]) -> None:
+        age, limit = self._now() - stamp, self._settings.pose_timeout
+        if age > limit:
+            raise stale(f"{what} is {age:.1f} s old, and pose_timeout is {limit:g} s")
+
+    def _now(self) -> float:
+        return self._clock.now().nanoseconds / 1e9
+
+    @staticmethod
+    def _moved(pose: Pose, transform: Any) -> Pose:
+        turn, shift = transform.rotation, transform.translation
+        axis, own = np.array([turn.x, turn.y, turn.z]), pose.orientation
+        position = np.array(messages.point_of(pose))
+        position += 2 * np.cross(axis, np.cross(axis, position) + turn.w * position)
+        own_axis = np.array([own.x, own.y, own.z])
+        x, y, z = (turn.w * own_axis + own.w * axis + np.cross(axis, own_axis)).tolist()
+        return Pose(
+            position=messages.point(position + np.array([shift.x, shift.y, shift.z])),
+            orientation=Quaternion(x=x, y=y, z=z, w=float(turn.w * own.w - axis @ own_axis)),
+        )

@@ -1,0 +1,51 @@
+"""The one protocol of everything that chooses where to plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from map_monitor.keeper import MapState
+from offload_core.place import Request, ServerStatus
+from offload_planner.trial import Trial
+
+RACE = "race"
+
+
+class Situation(NamedTuple):
+    map: MapState
+    request: Request
+    depth: float  # predicted, in cells
+    servers: Sequence[ServerStatus]  # those that may take the request
+
+
+class Prediction(NamedTuple):
+    seconds: float
+    deviation: float
+
+
+class Choice(NamedTuple):
+    """The first valid answer wins. The drone steps in by itself when every server has failed."""
+
+    favourite: str  # a place, or RACE
+    starts: Mapping[str, float]  # seconds after which each place starts, if there is no answer yet
+    predictions: Mapping[str, Prediction] = {}
+    sample_seconds: float = 0.0  # search locally this long at once, only to measure the drone
+    features: tuple[float, ...] = ()  # whatever the policy wants back when it learns
+
+
+class Policy(Protocol):
+    name: str
+
+    def choose(self, situation: Situation) -> Choice:
+        """On the request's path: it must be quick, and safe across threads."""
+
+    def learn(self, situation: Situation, choice: Choice, trials: Sequence[Trial]) -> None:
+        """After the answer has been given, and every trial has ended."""
+
+    def close(self) -> None:
+        """Keep what was learned."""
+
+
+def best_link(servers: Sequence[ServerStatus]) -> ServerStatus:
+    return min(servers, key=lambda server: (-server.mos, server.rtt_ms))

@@ -1,0 +1,1 @@
+"""The `offload` command: demo, link emulator, reports and experiments."""

@@ -1,0 +1,3 @@
+from offload_tools.cli import main
+
+main()

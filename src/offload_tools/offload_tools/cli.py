@@ -1,0 +1,46 @@
+"""The `offload` command. Only the chosen subcommand is imported, which keeps it quick."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from typing import NoReturn
+
+from offload_core.process import run_and_exit
+
+COMMANDS = {
+    "demo": "Run the whole system on this machine, over an emulated link",
+    "plan": "Plan one request, without ROS",
+    "drone": "Run the drone's ROS nodes",
+    "serve": "Run a planning server",
+    "router": "Run a router, behind which servers may come and go",
+    "certs": "Make a fleet's certificates, add members and revoke them",
+    "doctor": "Check a set-up, and say what is wrong",
+}
+_NEED_ROS = ("rclpy", "offload_interfaces", "nav_msgs", "geometry_msgs", "builtin_interfaces")
+
+
+def _run(words: list[str]) -> int | None:
+    parser = argparse.ArgumentParser(
+        prog="offload", description="Gets a drone its path from wherever is quickest right now."
+    )
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary + ".")
+        if words[:1] == [name]:
+            try:
+                command = importlib.import_module(f"offload_tools.commands.{name}")
+            except ModuleNotFoundError as error:
+                if error.name not in _NEED_ROS:
+                    raise
+                parser.exit(1, f"offload {name}: needs ROS 2, but {error.name} is not installed\n")
+            command.add_arguments(subparser)
+    arguments = parser.parse_args(words)
+    status: int | None = command.run(arguments)
+    return status
+
+
+def main() -> NoReturn:
+    words = sys.argv[1:]
+    run_and_exit(" ".join(["offload", *words[:1]]), lambda: _run(words))

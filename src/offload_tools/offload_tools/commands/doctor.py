@@ -1,0 +1,102 @@
+from __future__ import annotations
+
+import argparse
+import contextlib
+import functools
+import time
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+
+from cloud_bridge import sessions
+from cloud_bridge.credentials import Credentials, Roster
+from cloud_bridge.uplink import parse_server
+from grid_planner import (
+    Grid,
+    InvalidMap,
+    InvalidSetting,
+    Planner,
+    PlannerSettings,
+    PlanningError,
+    load_map,
+)
+from grid_planner.clearance import BLOCKED
+from mos_monitor.fleet import Fleet
+from offload_core.cancellation import Cancellation
+from offload_core.codes import ServerUnreachable
+from offload_core.place import TIERS, Request, Tier
+from offload_core.settings import LinkSettings
+from offload_tools.flags import add_settings, read_settings
+
+_PATIENCE = 4.0
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--map", metavar="FILE", help="A map file to check")
+    add_settings(parser, LinkSettings(), only=("cloud", "edge", "certs"))
+    add_settings(parser, PlannerSettings())
+
+
+def run(arguments: argparse.Namespace) -> int:
+    link = read_settings(arguments, LinkSettings())
+    planning = read_settings(arguments, PlannerSettings())
+    checks: dict[str, Callable[[], str]] = {"planner": _check_planner}
+    if arguments.map:
+        checks["map"] = lambda: _check_map(arguments.map, planning)
+    if link.certs:
+        checks["certificates"] = lambda: _check_certificates(link.certs)
+    for tier in TIERS:
+        for text in getattr(link, tier):
+            checks[f"{tier} {text}"] = functools.partial(_check_server, text, tier, link.certs)
+    faults = 0
+    for name, check in checks.items():
+        try:
+            print(f"ok     {name}: {check()}", flush=True)
+        except PlanningError as error:
+            print(f"FAULT  {name}: {error}", flush=True)
+            faults += 1
+    return 1 if faults else 0
+
+
+def _trial_run() -> tuple[Planner, Request]:
+    planner = Planner(Grid(np.zeros((8, 8), np.int8), 1.0))
+    return planner, Request((0.5, 0.5), (7.5, 0.5), time.monotonic() + _PATIENCE)
+
+
+def _check_planner() -> str:
+    planner, request = _trial_run()
+    return f"finds a {planner.plan(request.start, request.goal).length:g} m trial path"
+
+
+def _check_map(file: str, settings: PlannerSettings) -> str:
+    grid = load_map(file)
+    free = np.count_nonzero(Planner(grid, settings).cost_map() != BLOCKED) / grid.size
+    if not free:
+        raise InvalidMap(f"{file}: no cell is free; check negate, robot_radius and allow_unknown")
+    return f"{grid}, of which {free:.0%} can be flown"
+
+
+def _check_certificates(folder: str) -> str:
+    credentials = Credentials.read(folder, None)
+    assert credentials
+    member = credentials.member
+    if member.role == "server" and member not in Roster.read(credentials.folder).members:
+        raise InvalidSetting(f"{folder}: this server is not on its own roster")
+    return f"valid, for the {member.role} {member.name}"
+
+
+def _check_server(text: str, tier: Tier, certs: str) -> str:
+    credentials = Credentials.read(certs, "drone")
+    address = parse_server(text, tier, certified=bool(credentials))[1]
+    sessions.dial(address, credentials).close()
+    settings = msgspec.structs.replace(LinkSettings(certs=certs), **{tier: (text,)})
+    with contextlib.closing(Fleet(settings)) as fleet:
+        if not fleet.wait_until_synced(_PATIENCE):
+            raise ServerUnreachable("; ".join(s.problem for s in fleet.statuses() if s.problem))
+        for status in fleet.statuses():
+            fleet.place(status).submit(*_trial_run(), Cancellation()).result()
+        return "; ".join(
+            f"{status.name} plans, with {status.cores} cores, {status.rtt_ms:.1f} ms away"
+            for status in fleet.statuses()
+        )

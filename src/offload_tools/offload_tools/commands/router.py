@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+import argparse
+import contextlib
+
+from cloud_bridge.credentials import Credentials
+from cloud_bridge.listener import Listener
+from offload_core.process import wait_for_signal
+from offload_core.settings import ServerSettings
+from offload_tools.flags import add_settings, read_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_settings(parser, ServerSettings(), only=("listen", "certs"))
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings = read_settings(arguments, ServerSettings())
+    credentials = Credentials.read(settings.certs, "server")
+    with contextlib.closing(Listener(settings.listen, credentials)) as listener:
+        print("Ready: routing on", ", ".join(map(str, listener.addresses)), flush=True)
+        wait_for_signal()

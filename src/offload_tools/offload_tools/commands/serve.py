@@ -1,0 +1,20 @@
+from __future__ import annotations
+
+import argparse
+import contextlib
+
+from cloud_bridge.server import Server
+from offload_core import work_queue
+from offload_core.process import wait_for_signal
+from offload_core.settings import ServerSettings
+from offload_tools.flags import add_settings, read_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_settings(parser, ServerSettings())
+
+
+def run(arguments: argparse.Namespace, search: work_queue.Search = work_queue.search) -> None:
+    with contextlib.closing(Server(read_settings(arguments, ServerSettings()), search)) as server:
+        print(f"Ready: serving {server.where}, with {server.queue.workers} workers", flush=True)
+        wait_for_signal()

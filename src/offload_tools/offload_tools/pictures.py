@@ -1,0 +1,53 @@
+"""Paths drawn on their map."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import Affine2D
+
+from grid_planner import Grid
+from grid_planner.compiled import Array
+from offload_core.colours import colour_of
+
+_MOST_PIXELS = 1200
+_UNKNOWN_SHADE = 30
+
+
+def draw_map(axes: Axes, grid: Grid) -> None:
+    shades = np.where(grid.cells < 0, np.int8(_UNKNOWN_SHADE), grid.cells)
+    # Each pixel shows the worst of its cells, so that thin walls stay visible.
+    step = math.ceil(max(shades.shape) / _MOST_PIXELS)
+    for axis in (0, 1):
+        shades = np.maximum.reduceat(shades, np.arange(0, shades.shape[axis], step), axis)
+    placed = Affine2D().scale(grid.resolution).rotate(grid.yaw).translate(*grid.origin[:2])
+    image = axes.imshow(
+        shades, "Greys", vmin=0, vmax=115, origin="lower", extent=(0, grid.width, 0, grid.height)
+    )
+    image.set_transform(placed + axes.transData)
+    corners = placed.transform([(x, y) for x in (0, grid.width) for y in (0, grid.height)])
+    (left, bottom), (right, top) = corners.min(axis=0), corners.max(axis=0)
+    axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="x (m)", ylabel="y (m)")
+
+
+def paths_figure(grid: Grid, paths: Sequence[tuple[str, Array]]) -> Figure:
+    """Each path is coloured by the name of the place that planned it."""
+    figure = Figure(figsize=(8, 8), layout="constrained")
+    axes = figure.subplots()
+    draw_map(axes, grid)
+    lines = {}
+    for place, points in paths:
+        (lines[place],) = axes.plot(
+            *points.T[:2], "o-", color=colour_of(place), markevery=[0, -1], markersize=4
+        )
+    axes.legend(lines.values(), lines.keys(), title="Planned by", loc="upper right")
+    return figure
+
+
+def save_paths(grid: Grid, paths: Sequence[tuple[str, Array]], file: Path) -> None:
+    paths_figure(grid, paths).savefig(file, format="png", dpi=120, bbox_inches="tight")
