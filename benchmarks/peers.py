@@ -33,11 +33,10 @@ def weights_of(planner: Planner) -> Array:
     return np.where(costs == BLOCKED, np.inf, 1 + planner.settings.cost_weight * costs / 100)
 
 
-def cost_of(cells: list[Cell], weights: Array, *, on_entry: bool = False) -> float:
-    """A path's cost in cells: by our rule, or by w9's, which charges only the cell entered."""
+def cost_of(cells: list[Cell], weights: Array) -> float:
+    """A path's cost in cells, by our rule."""
     return sum(
-        math.dist(a, b) * (weights[b[::-1]] + weights[(b if on_entry else a)[::-1]]) / 2
-        for a, b in pairwise(cells)
+        math.dist(a, b) * (weights[b[::-1]] + weights[a[::-1]]) / 2 for a, b in pairwise(cells)
     )
 
 

@@ -83,12 +83,16 @@ _MEANINGS = [
         r"UnknownIssuer|UnknownCA|BadSignature|DecryptError|certificate",
         "refused the handshake: one end's certificate is from another authority, or missing",
     ),
+    (r"connection closed", "hung up after the handshake: it does not accept our certificate"),
     (r"timeout|timed out|elapsed|connection refused", ""),
 ]
 
 
 def _no_answer(address: Address) -> str:
-    return f"no answer at {address}: check the port, that the server runs, and the firewall"
+    return (
+        f"no answer at {address}: check the port, the firewall, that the server runs, "
+        "and that it uses certificates if and only if this end does"
+    )
 
 
 def _cause(error: zenoh.ZError) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -55,6 +57,10 @@ def _read_map_server(file: Path) -> Grid:
     if not isinstance(fields, dict):
         raise InvalidMap("expected keys such as image, resolution and origin")
     fields = {str(key).lower(): value for key, value in fields.items()}
+    # Other keys are ignored, as by map_server, but a slip here would silently turn the map over.
+    for key in fields.keys() - _Description.__struct_fields__:
+        for meant in difflib.get_close_matches(key, {"negate", "mode"} - fields.keys(), cutoff=0.7):
+            raise InvalidMap(f"there is no key {key}; did you mean {meant}?")
     if isinstance(fields.get("mode"), str):
         fields["mode"] = fields["mode"].lower()
     described = msgspec.convert(fields, _Description, strict=False)
@@ -69,7 +75,10 @@ def _read_map_server(file: Path) -> Grid:
 def _read_image(file: Path) -> tuple[Array, Array | None]:
     """Brightness and, if there is any, opacity: both from 0 to 255."""
     try:
-        with Image.open(file) as image:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            image = Image.open(file)
+        with image:
             check_size(*image.size)
             if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them
                 return ((np.asarray(image, np.uint32) + 128) // 257).astype(np.uint8), None

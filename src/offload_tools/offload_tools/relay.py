@@ -56,7 +56,8 @@ class Relay:
         unread = b""
         while True:
             wait = self._deliver()
-            for source in select.select([0, self.front, *self._clients], [], [], wait)[0]:
+            sources: list[int | socket.socket] = [0, self.front, *self._clients]
+            for source in select.select(sources, [], [], wait)[0]:
                 if isinstance(source, socket.socket):
                     self._receive(source)
                 elif text := os.read(0, 4096):

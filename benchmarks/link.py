@@ -1,0 +1,282 @@
+"""The link's figures, over real packets through the link emulator, with real servers."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import random
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import zenoh
+
+from cloud_bridge import sessions
+from cloud_bridge.address import Address
+from common import Report, parser, seconds_of
+from grid_planner import Planner, PlannerSettings, warm_up
+from mos_monitor.fleet import Fleet
+from offload_core.cancellation import Cancellation
+from offload_core.place import Request
+from offload_core.settings import DecisionSettings, LinkSettings
+from offload_tools import generated
+from offload_tools.emulated_link import DEAD, Conditions, EmulatedLink
+from offload_tools.server_process import ServerProcess, free_port
+from offload_tools.slowed import Slowed
+from offload_tools.standalone import Standalone
+
+Rows = Iterator[tuple[object, ...]]
+STEADY = [
+    Conditions(5, 0, 100),
+    Conditions(5, 0.02, 1),
+    Conditions(30, 0, 1),
+    Conditions(60, 0.05, 20),
+    Conditions(100, 0, 50),
+    Conditions(150, 0.15, 5),
+    Conditions(300, 0, 100),
+    Conditions(300, 0.05, 10),
+    Conditions(40, 0.05, 100),
+]
+
+
+class Bench(contextlib.ExitStack):
+    def own(self, thing: Any) -> Any:
+        return self.enter_context(contextlib.closing(thing))
+
+    def server(self, *flags: str, port: int = 0) -> ServerProcess:
+        return self.own(ServerProcess("--no-prepare", *flags, port=port)).wait_until_ready()
+
+    def drone(self, address: str, planner: Planner | None = None) -> Fleet:
+        fleet = self.own(Fleet(LinkSettings(cloud=(address,))))
+        if planner:
+            fleet.follow(planner)
+        return fleet
+
+
+def ask(fleet: Fleet, planner: Planner, ends: Any) -> Any:
+    request = Request(*ends, time.monotonic() + 60)
+    return fleet.place(fleet.statuses()[0]).submit(planner, request, Cancellation())
+
+
+def monitor(bench: Bench) -> Rows:
+    """Each link for two minutes."""
+    yield (
+        "Set to",
+        "RTT, ms",
+        "Round-trip loss, % (true)",
+        "Mbit/s",
+        "Probing, MB/h",
+        "% of the link",
+    )
+    port = bench.server().port
+    links = [bench.own(EmulatedLink(port, each, seed)) for seed, each in enumerate(STEADY)]
+    fleets = [(bench.drone(link.address), time.sleep(0.511))[0] for link in links]
+    time.sleep(10)
+    before, samples, began = [link.carried() for link in links], [], time.monotonic()
+    while time.monotonic() < began + 120:
+        samples.append([fleet.statuses()[0] for fleet in fleets])
+        time.sleep(0.5)
+    for link, bytes_before, seen in zip(links, before, zip(*samples, strict=True), strict=True):
+        figures = [(s.rtt_ms, s.loss_percent, s.speed_mbps) for s in seen]
+        (rtt, loss, speed), set_to = np.nanmean(figures, axis=0), link.conditions
+        rates = np.subtract(link.carried(), bytes_before) / 120
+        name = f"{set_to.rtt_ms} ms, {set_to.loss:.0%} each way, {set_to.mbps} Mbit/s"
+        losses = f"{loss:.1f} ({100 * (1 - (1 - set_to.loss) ** 2):.1f})"
+        yield name, rtt, losses, speed, rates.sum() * 3600e-6, rates.max() * 8e-4 / set_to.mbps
+
+
+def sync(bench: Bench) -> Rows:
+    """A 4000² city over 40 ms and 20 Mbit/s."""
+    from rclpy.serialization import serialize_message
+
+    from offload_core.ros.messages import occupancy_grid
+
+    yield "Step", "Bytes up", "ms"
+    conditions, planner = Conditions(40, 0, 20), Planner(generated.city(4000, 7))
+    link = bench.own(EmulatedLink(bench.server().port, conditions))
+    fleet, rng = bench.drone(link.address), np.random.default_rng(7)
+    fleet.wait_until_synced(10)
+    time.sleep(1)
+
+    def cost(job: Any, on: EmulatedLink = link) -> tuple[float, float]:
+        before, seconds = on.carried()[0], seconds_of(job)
+        return float(on.carried()[0] - before), 1e3 * seconds
+
+    def synced() -> None:
+        fleet.follow(planner)
+        assert fleet.wait_until_synced(60)
+
+    yield "The whole map, the first time", *cost(synced)
+    short, steps = generated.random_requests(planner, 1, 7, far=10)[0], []
+    for _ in range(15):
+        planner = planner.updated(rng.integers(0, 101, (64, 64)), at=rng.integers(0, 3900, 2))
+        steps.append(cost(synced))
+    yield "A 64×64 change of pure noise", *np.median(steps, axis=0)
+    steps = [
+        (time.sleep(0.05), cost(lambda: ask(fleet, planner, short).result()))[1] for _ in range(21)
+    ]
+    yield "A request on a synced map", *np.median(steps, axis=0)
+    steps = []
+    for _ in range(25):
+        planner = planner.updated(rng.choice([0, 100], (64, 64)), at=rng.integers(0, 3900, 2))
+        fleet.follow(planner)
+        steps.append(cost(lambda version=planner: ask(fleet, version, short).result()))
+        time.sleep(0.2 - min(steps[-1][1] / 1e3, 0.2))
+    yield "A change and at once a request, five times a second", *np.median(steps, axis=0)
+
+    port, arrived = free_port(), threading.Event()
+    far = bench.own(sessions.listen([Address("127.0.0.1", port)], None, None))
+    subscriber = far.declare_subscriber("map", sessions.at_once(lambda _: arrived.set()))
+    plain = bench.own(EmulatedLink(port, conditions))
+    near = bench.own(sessions.dial(Address.parse(plain.address), None))
+    message = serialize_message(occupancy_grid(planner.grid, "map"))
+
+    def bridge() -> None:
+        near.put("map", message, congestion_control=zenoh.CongestionControl.BLOCK)
+        assert arrived.wait(60)
+
+    yield "The serialised `OccupancyGrid` over Zenoh, as for every change", *cost(bridge, plain)
+    subscriber.undeclare()
+
+
+def overhead(bench: Bench) -> Rows:
+    yield "Link RTT, ms", "Beyond RTT and search: median, ms", "p95"
+    planner, port = Planner(generated.city(1000, 7)), bench.server().port
+    for rtt_ms in (5, 50):
+        fleet = bench.drone(bench.own(EmulatedLink(port, Conditions(rtt_ms))).address, planner)
+        fleet.wait_until_synced(10)
+        extra = []
+        for ends in generated.random_requests(planner, 80, 7):
+            began, answer = time.perf_counter(), ask(fleet, planner, ends).result()
+            extra.append(1e3 * (time.perf_counter() - began - answer.search_seconds) - rtt_ms)
+        yield rtt_ms, *np.percentile(extra, [50, 95])
+
+
+def fleet_load(bench: Bench) -> Rows:
+    """The drones run on the server's own cores here, and take from its share."""
+    yield "Drones", "Searches a second", "Of the cores' bare rate", "Fewest and most for one drone"
+    planner, server = Planner(generated.city(2000, 7)), bench.server()
+    requests = generated.random_requests(planner, 100, 7, near=100)
+    fleets = [bench.drone(server.address, planner)]
+    fleets[0].wait_until_synced(30)
+    cores = fleets[0].statuses()[0].cores
+    with ThreadPoolExecutor(cores) as pool:
+        for _ in range(2):
+            bare = 100 / seconds_of(
+                list, pool.map(lambda ends: planner.plan(*ends, shorten=True), requests)
+            )
+    for count in (10, 100):
+        fleets += [bench.drone(server.address, planner) for _ in range(count - len(fleets))]
+        assert all(fleet.wait_until_synced(60) for fleet in fleets)
+        began = time.monotonic()
+
+        def keep_asking(index: int, began: float = began, fleets: Any = fleets) -> int:
+            done = 0
+            while time.monotonic() < began + 15:
+                ask(fleets[index], planner, requests[(index + done * len(fleets)) % 100]).result()
+                done += 1
+            return done
+
+        with ThreadPoolExecutor(count) as pool:
+            served = list(pool.map(keep_asking, range(count)))
+        rate = sum(served) / (time.monotonic() - began)
+        yield count, rate, f"{rate / bare:.0%}", f"{min(served)}, {max(served)}"
+
+
+def faults(bench: Bench) -> Rows:
+    """The default policy, on a drone emulated 8× slower, over 40 ms and 20 Mbit/s."""
+    yield "Link", "Requests", "Valid paths", "Offloaded", "Within 2 × local + 2 × RTT + 50 ms"
+    good, rng, server = Conditions(40, 0, 20), random.Random(7), bench.server()
+    link, grid = bench.own(EmulatedLink(server.port, good)), generated.city(1000, 7)
+    deciding = DecisionSettings(state_dir=bench.enter_context(tempfile.TemporaryDirectory()))
+    servers = LinkSettings(cloud=(link.address,))
+    system = bench.own(Standalone(grid, PlannerSettings(), servers, deciding, Slowed(8)))
+    planner = system.maps.current().planner
+    requests = generated.mixed_requests(planner, 60, 7)
+    local = [
+        seconds_of(Slowed(8), planner, Request(*ends, math.inf), Cancellation())
+        for ends in requests
+    ]
+    system.fleet.wait_until_synced(10)
+
+    def mishaps() -> None:
+        nonlocal server
+        for _ in range(100):
+            time.sleep(rng.uniform(0.1, 0.8))
+            if rng.random() < 0.1:
+                server.kill()
+                server = bench.server(port=server.port)
+            else:
+                link.set(DEAD)
+                time.sleep(rng.choice([0.05, 0.1, 0.3, 0.6, 1.5]))
+                link.set(good)
+
+    def lossy() -> None:
+        link.set(good._replace(loss=0.3))
+        time.sleep(30)
+        link.set(good)
+
+    for name, trouble in (("100 cuts, kills and restarts", mishaps), ("30% loss each way", lossy)):
+        thread, results = threading.Thread(target=trouble), []
+        thread.start()
+        while thread.is_alive():
+            index, began = rng.randrange(len(requests)), time.monotonic()
+            bound = 2 * local[index] + 2e-3 * system.fleet.statuses()[0].rtt_ms + 0.05
+            answer, place = system.dispatcher.submit(Request(*requests[index], began + 10)).result()
+            in_time = time.monotonic() - began <= bound
+            results.append((planner.is_safe(answer.route.points), place != "local", in_time))
+            time.sleep(0.005)
+        yield name, len(results), *(f"{share:.1%}" for share in np.mean(results, axis=0))
+
+
+def outages(bench: Bench) -> Rows:
+    yield "Outage, s", "RTT, ms", "Read as down after, s", "First offloaded answer after its end, s"
+    planner, port = Planner(generated.city(500, 7)), bench.server().port
+    ends = generated.random_requests(planner, 1, 7, far=5)[0]
+
+    def outage(seconds: float, rtt_ms: int) -> tuple[object, ...]:
+        link = bench.own(EmulatedLink(port, Conditions(rtt_ms)))
+        fleet = bench.drone(link.address, planner)
+        fleet.wait_until_synced(20)
+
+        def until(reachable: bool) -> None:
+            while fleet.statuses()[0].reachable != reachable:
+                time.sleep(0.005)
+
+        link.set(DEAD)
+        noticed = seconds_of(until, False)
+        time.sleep(seconds - noticed)
+        link.set(Conditions(rtt_ms))
+        return (
+            seconds,
+            rtt_ms,
+            noticed,
+            seconds_of(lambda: (until(True), ask(fleet, planner, ends).result())),
+        )
+
+    with ThreadPoolExecutor(8) as pool:
+        jobs = [pool.submit(outage, s, rtt) for s in (7.0, 20.3, 40.6) for rtt in (40, 150)]
+        yield from (job.result() for job in jobs)
+
+
+PARTS = {part.__name__: part for part in (monitor, sync, overhead, fleet_load, faults, outages)}
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    arguments = flags.parse_args()
+    report = Report(arguments.out, "link")
+    warm_up()
+    for name in arguments.only:
+        with Bench() as bench:
+            rows = PARTS[name](bench)
+            report.table([str(head) for head in next(rows)], rows)
+
+
+if __name__ == "__main__":
+    main()

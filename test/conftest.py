@@ -1,0 +1,39 @@
+import contextlib
+import os
+
+import hypothesis
+import pytest
+
+from grid_planner import warm_up
+from offload_tools.server_process import ServerProcess
+
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["GZ_IP"] = "127.0.0.1"
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_and_compiled(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
+    warm_up()
+
+
+@pytest.fixture
+def own():
+    """Closes whatever it is given when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture(scope="session")
+def server():
+    with contextlib.closing(ServerProcess("--no-prepare")) as process:
+        yield process.wait_until_ready()

@@ -1,0 +1,159 @@
+import math
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from grid_planner import Cancelled, Grid, NoPath, Planner, TimedOut, frontier, load_map
+from grid_planner.clearance import BLOCKED
+from support import BARE, DATA, cells_along, dijkstra, needs_data, noisy, random_cells
+
+seeds = st.integers(0, 2**32)
+kinds = st.sampled_from(["uniform", "plateaus", "noisy"])
+settings = st.fixed_dictionaries(
+    {
+        "robot_radius": st.sampled_from([0, 0, 0.7, 1.6]),
+        "inflation_radius": st.sampled_from([0, 0, 4.0]),
+        "cost_scaling_factor": st.just(0.5),
+        "cost_weight": st.sampled_from([2.0, 0.0, 0.37, 100.0]),
+        "heuristic": st.sampled_from(["octile", "euclidean"]),
+        "method": st.sampled_from(["auto", "auto", "astar"]),
+        "allow_unknown": st.booleans(),
+    }
+)
+
+
+def assert_matches_dijkstra(planner, rng, goals=8):
+    costs = Planner(Grid(planner.grid.cells, 1.0), planner.settings).cost_map()
+    blocked = costs == BLOCKED
+    if blocked.all():
+        return
+    start, *ends = map(tuple, rng.choice(np.argwhere(~blocked), 1 + goals))
+    best = dijkstra(costs, blocked, start, planner.settings.cost_weight)
+    for goal in ends:
+        points = [np.add(cell[::-1], rng.random(2)) for cell in (start, goal)]
+        if math.isinf(best[goal]):
+            with pytest.raises(NoPath):
+                planner.plan(*points)
+            continue
+        for shorten in (False, True):
+            route = planner.plan(*points, shorten=shorten)
+            assert route.cost == pytest.approx(best[goal], rel=1e-6)
+            assert np.array_equal(route.points[[0, -1]], points)
+            assert not blocked[cells_along(planner.grid, route.points)].any()
+            assert planner.is_safe(route.points)
+
+
+@given(seeds, kinds, settings, st.booleans())
+def test_every_method_finds_dijkstras_cost(seed, kind, options, prepared):
+    rng = np.random.default_rng(seed)
+    planner = Planner(Grid(random_cells(rng, rng.integers(1, 150, 2), kind), 1.0), **options)
+    if prepared:
+        planner.prepare()
+    assert_matches_dijkstra(planner, rng)
+
+
+@given(seeds, kinds, settings)
+def test_every_version_stays_right_across_changes_and_threads(seed, kind, options):
+    rng = np.random.default_rng(seed)
+    shape = rng.choice([(70, 70), (30, 600), (330, 70)])
+    versions = [Planner(Grid(random_cells(rng, shape, kind), 1.0), **options)]
+    expected = [versions[0].grid.cells.copy()]
+    for _ in range(3):
+        if rng.random() < 0.3:
+            versions[-1].prepare()
+        size = rng.integers(1, 25, 2)
+        patch = random_cells(rng, size, rng.choice([kind, "uniform"]))
+        y, x = rng.integers(0, shape - size + 1)
+        versions.append(versions[-1].updated(patch, at=(x, y)))
+        expected.append(expected[-1].copy())
+        expected[-1][y : y + size[0], x : x + size[1]] = patch
+    for version, cells in zip(versions, expected, strict=True):
+        assert np.array_equal(version.grid.cells, cells)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(assert_matches_dijkstra, versions, rng.spawn(4), [3] * 4))
+
+
+@needs_data
+@pytest.mark.parametrize("file", sorted(DATA.glob("movingai/*/*.map")), ids=lambda file: file.stem)
+def test_every_moving_ai_scenario_has_its_published_length(file):
+    rows = np.loadtxt(f"{file}.scen", skiprows=1, usecols=range(4, 9))
+    planner = Planner(load_map(file), **BARE)
+    for scenarios in (rows, rows[::10]):
+        costs = [planner.plan(row[:2] + 0.5, row[2:4] + 0.5).cost for row in scenarios]
+        assert costs == pytest.approx(scenarios[:, 4], rel=1e-5)
+        planner.prepare()
+
+
+@pytest.mark.parametrize("method", ["auto", "astar"])
+def test_a_serpentine_maze_has_no_iteration_cap(method):
+    cells = np.zeros((999, 1000), np.int8)
+    cells[1::4, :-1] = cells[3::4, 1:] = 100
+    planner = Planner(Grid(cells, 1.0), method=method, **BARE)
+    for _ in range(2):
+        route = planner.plan((0.5, 0.5), (0.5, 998.5))
+        assert route.cost == route.length == 500 * 999 + 998
+        planner.prepare()  # its distances pass what a landmark can hold
+
+
+@given(seeds)
+def test_long_jumps_on_a_wide_open_map_stay_exact(seed):
+    rng = np.random.default_rng(seed)
+    cells = np.zeros((12, 3000), np.int8)
+    cells[rng.integers(0, 12, 30), rng.integers(0, 3000, 30)] = 100
+    assert_matches_dijkstra(Planner(Grid(cells, 1.0), **BARE), rng, goals=3)
+
+
+def test_a_short_request_does_the_same_work_on_any_size_of_map():
+    small = noisy(200)
+    large = Grid(np.pad(small.cells, ((0, 1800), (0, 1800))), 0.1)
+    routes = [Planner(grid).plan((8, 8), (11, 10)) for grid in (small, large)]
+    assert routes[0].expanded == routes[1].expanded
+
+
+def test_an_unreachable_goal_is_found_out_without_searching_the_map():
+    cells = noisy(1000).cells.copy()
+    cells[:, 500] = 100
+    planner = Planner(Grid(cells, 0.1))
+    with pytest.raises(NoPath):
+        planner.plan((1, 1), (90, 90))
+    assert planner._idle[0].expansions < 5000
+
+
+def test_records_wrap_round_safely():
+    planner = Planner(noisy(100))
+    expected = planner.plan((1, 1), (9, 9)).cost
+    planner._idle[0].frontier.registers[frontier.BASE] = 2**61 - 1
+    assert planner.plan((1, 1), (9, 9)).cost == expected
+
+
+def test_a_search_stops_for_a_cancel_or_a_timeout_and_the_next_is_right():
+    class AfterThreeSlices:
+        looks = 0
+
+        def is_set(self):
+            self.looks += 1
+            return self.looks > 3
+
+    planner = Planner(noisy(1000))
+    with pytest.raises(Cancelled) as stopped:
+        planner.plan((1, 1), (99, 99), cancel=AfterThreeSlices())
+    with pytest.raises(TimedOut):
+        planner.plan((1, 1), (99, 99), timeout=1e-4)
+    with pytest.raises(Cancelled):
+        planner.prepare(cancel=AfterThreeSlices())
+    route = planner.plan((1, 1), (99, 99), cancel=threading.Event())
+    assert 0 < stopped.value.expanded < route.expanded / 2
+    assert route.cost == Planner(noisy(1000)).plan((1, 1), (99, 99)).cost
+    assert not planner.prepared
+
+
+def test_preparing_cuts_the_work_and_a_change_drops_the_tables():
+    planner = Planner(noisy(300))
+    before = planner.plan((1, 1), (29, 20)).expanded
+    planner.prepare()
+    assert planner.plan((1, 1), (29, 20)).expanded < before / 3
+    assert not planner.updated([[100]], at=(5, 5)).prepared

@@ -1,0 +1,48 @@
+import math
+
+import pytest
+
+from mos_monitor.dispersion import packet_spacing
+from mos_monitor.rating import mean_opinion_score
+from mos_monitor.smoothing import Smoothed
+from offload_core.settings import LinkSettings
+
+NAN = math.nan
+
+
+@pytest.mark.parametrize(
+    ("figures", "score"),
+    [
+        *(
+            ((ms, NAN, NAN), s)
+            for ms, s in [(62, 5), (62.3, 5), (63, 4), (126, 3), (188, 2), (251, 1)]
+        ),
+        *(((NAN, loss, NAN), s) for loss, s in [(0, 5), (0.01, 5), (0.6, 3), (1, 1), (100, 1)]),
+        *(((NAN, NAN, mbps), s) for mbps, s in [(1, 1), (13, 2), (30, 3), (40, 4), (51, 5)]),
+        ((100, 0, 30), 4),
+        ((NAN, NAN, NAN), 1),
+    ],
+)
+def test_the_papers_table_with_no_gaps(figures, score):
+    assert mean_opinion_score(*figures) == score
+
+
+def test_smoothing_goes_by_elapsed_time():
+    smoothed = Smoothed(2.0)
+    for second in range(100):
+        smoothed.add(10, second)
+    smoothed.add(20, 102)
+    assert smoothed.value == pytest.approx(10 + 10 * (1 - math.exp(-3 / 2)))
+
+
+def test_one_lost_probe_is_never_bad_and_is_soon_forgotten():
+    loss, scores = Smoothed(LinkSettings().loss_smoothing_time), []
+    for probe in range(600):
+        loss.add(float(probe == 400), probe / 10)
+        scores.append(mean_opinion_score(NAN, 100 * loss.value, NAN))
+    assert (min(scores), scores[-1]) == (2, 5)
+
+
+def test_spacing_ignores_the_senders_own_pauses_and_lost_packets():
+    assert packet_spacing([0, 900, 50_000, 50_900, None, 52_700], rtt=0.05) == 0.0009
+    assert packet_spacing([0, None, 900], rtt=0.05) is None

@@ -1,0 +1,146 @@
+import threading
+import time
+from concurrent.futures import Future
+
+import numpy as np
+import pytest
+
+from grid_planner import Cancelled, GoalBlocked, NoPath, PlannerSettings, Route, TimedOut
+from offload_core import work_queue
+from offload_core.cancellation import Cancellation
+from offload_core.codes import ServerUnreachable
+from offload_core.place import Answer, ServerStatus
+from offload_core.settings import DecisionSettings, LinkSettings
+from offload_planner.dispatcher import Target, may_take
+from offload_planner.policies import classifiers
+from offload_tools.emulated_link import DEAD, Conditions, EmulatedLink
+from offload_tools.slowed import Slowed
+from offload_tools.standalone import Standalone
+from support import eventually, noisy, request, walled
+
+POLICIES = next(
+    s for s in DecisionSettings.declarations() if s.name == "policy"
+).annotation.__args__
+
+
+@pytest.fixture
+def build(own, server, tmp_path):
+    def built(policy, grid=None, search=work_queue.search, rtt_ms=2, **deciding):
+        link = own(EmulatedLink(server.port, Conditions(rtt_ms)))
+        settings = DecisionSettings(policy=policy, state_dir=str(tmp_path), **deciding)
+        servers = LinkSettings(cloud=(link.address,))
+        system = own(Standalone(grid or walled(), PlannerSettings(), servers, settings, search))
+        assert system.fleet.wait_until_synced(30)
+        system.link, system.decisions = link, []
+        system.dispatcher.observers.append(system.decisions.append)
+        return system
+
+    return built
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_every_policy_gives_the_optimum_whatever_the_link_does(build, policy):
+    system = build(policy)
+    best = system.maps.current().planner.plan((1, 1), (9, 1)).cost
+    for conditions in (Conditions(2), Conditions(50, 0.3, 1), DEAD):
+        system.link.set(conditions)
+        assert system.dispatcher.submit(request()).result().answer.route.cost == best
+        assert isinstance(
+            system.dispatcher.submit(request(goal=(5.05, 1))).exception(), GoalBlocked
+        )
+    eventually(lambda: len(system.decisions) == 6)
+
+
+def test_a_late_server_is_overtaken_by_the_drone(build):
+    system = build("cloud", rtt_ms=600, patience=0.05)
+    assert system.dispatcher.submit(request()).result().planned_by == "local"
+    assert (
+        system.dispatcher.submit(request(), target=Target("cloud")).result().planned_by == "cloud"
+    )
+    assert isinstance(
+        system.dispatcher.submit(request(), target=Target("edge")).exception(), ServerUnreachable
+    )
+
+
+def test_a_path_that_the_map_has_since_blocked_is_planned_again(build):
+    system = build("cloud", rtt_ms=300)
+    future, first = system.dispatcher.submit(request()), system.maps.current().planner
+    time.sleep(0.1)
+    system.maps.set(walled().updated(np.full((10, 1), 100), at=(50, 80)))
+    points, newest = future.result().answer.route.points, system.maps.current().planner
+    assert newest.is_safe(points)
+    assert not newest.is_safe(first.plan((1, 1), (9, 1)).points)
+
+
+@pytest.mark.parametrize(
+    "points", [[(1, 1), (9, 1)], [(1, 1), (2, 2)], [(1, 1), (np.nan, 1), (9, 1)]]
+)
+def test_a_wrong_path_from_a_server_is_never_returned(build, monkeypatch, points):
+    system, lie = build("cloud"), Future()
+    lie.set_result(Answer(Route(np.array(points, float), 8.0, 1), 0.0))
+    monkeypatch.setattr(system.fleet.place(system.fleet.statuses()[0]), "submit", lambda *_: lie)
+    outcome = system.dispatcher.submit(request()).result()
+    assert outcome.planned_by == "local"
+    assert outcome.answer.route.cost > 15
+
+
+def test_a_map_that_always_changes_across_the_path_ends_in_an_error(build):
+    def sabotaged(planner, asked, cancel):
+        route = work_queue.search(planner, asked, cancel)
+        x, y = route.points[len(route.points) // 2] * 10
+        system.maps.set(planner.grid.updated([[100]], at=(int(x), int(y))))
+        return route
+
+    system = build("local", walled(300), sabotaged)
+    with pytest.raises(NoPath, match="kept changing"):
+        system.dispatcher.submit(request(goal=(25, 1))).result()
+
+
+def test_cancels_and_timeouts_end_a_request(build):
+    system, cancel = build("local", noisy(1000), Slowed(1000)), Cancellation()
+    future = system.dispatcher.submit(request(goal=(99, 99)), cancel)
+    threading.Timer(0.05, cancel.set).start()
+    assert isinstance(future.exception(5), Cancelled)
+    assert isinstance(
+        system.dispatcher.submit(request(goal=(99, 99), seconds=0.05)).exception(5), TimedOut
+    )
+
+
+def test_urgent_work_avoids_the_cloud_and_a_full_edge_is_passed_over():
+    cloud, edge = (ServerStatus(tier, tier, reachable=True) for tier in ("cloud", "edge"))
+    assert may_take(cloud, urgent=False) and may_take(edge, urgent=True)
+    assert not may_take(cloud, urgent=True)
+    assert not may_take(edge._replace(free_cores=0), urgent=False)
+
+
+@pytest.mark.parametrize("policy", ["knn", "logistic"])
+def test_the_papers_policies_race_until_trained_and_remember(build, policy):
+    system, ends = build(policy, noisy(400), Slowed(40), rtt_ms=60), [(1.2, 1.2), (39, 39)]
+    for count in range(1, classifiers.ROWS_TO_TRAIN + 1):
+        system.dispatcher.submit(request(goal=ends[count % 2])).result()
+        eventually(lambda: len(system.decisions) == count)  # noqa: B023
+    assert {decision.choice.favourite for decision in system.decisions} == {"race"}
+    again = build(policy, noisy(400), Slowed(40), rtt_ms=60)
+    assert [again.dispatcher.submit(request(goal=end)).result().planned_by for end in ends] == [
+        "local",
+        "cloud",
+    ]
+    eventually(lambda: [len(decision.trials) for decision in again.decisions] == [1, 1])
+
+
+@pytest.mark.parametrize("name", ["knn", "logistic"])
+def test_exported_models_predict_as_scikit_learn_does(tmp_path, name):
+    from offload_core import stored
+
+    rng = np.random.default_rng(0)
+    inputs = rng.uniform((0, 1), (2000, 5), (300, 2))
+    labels = inputs.prod(axis=1) + rng.normal(0, 500, 300) > 2500
+    rows = [
+        (*row, label) for row, label in zip(inputs[:200].tolist(), labels.tolist(), strict=False)
+    ]
+    stored.save(tmp_path / classifiers.FILE_NAME, classifiers.train(rows))
+    ours, theirs = (
+        classifiers.Classifier(name, tmp_path),
+        classifiers.pipeline(name).fit(inputs[:200], labels[:200]),
+    )
+    assert [ours.offloads(*row) for row in inputs[200:]] == theirs.predict(inputs[200:]).tolist()

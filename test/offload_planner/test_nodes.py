@@ -1,0 +1,241 @@
+"""Real nodes and a real server, each in processes of their own."""
+
+import contextlib
+import math
+import signal
+import time
+
+import numpy as np
+import pytest
+from geometry_msgs.msg import PoseStamped
+from offload_interfaces import msg
+from offload_interfaces.action import PlanPath
+from std_msgs.msg import Float64
+
+from grid_planner import Grid, Planner
+from offload_core import codes
+from offload_core.cancellation import Cancellation
+from offload_core.ros import messages
+from offload_tools.server_process import ServerProcess
+from ros_support import VOLATILE, User
+from support import Running, eventually, noisy, offload, save_map, walled
+
+R = PlanPath.Result
+
+
+def best_cost(grid, start=(1, 1), goal=(9, 1)):
+    return Planner(grid).plan(start, goal).cost
+
+
+@pytest.fixture(
+    scope="module", params=[("all",), ("decision", "local", "bridge")], ids=["composed", "apart"]
+)
+def shared_user(request, server):
+    with contextlib.closing(User()) as user:
+        user.publish_map(walled())  # before the drone starts
+        yield user.start("--cloud", server.address, "--policy", "cloud", roles=request.param)
+
+
+@pytest.fixture
+def user(shared_user):
+    shared_user.position, shared_user.odom_frame = None, "map"
+    shared_user.publish_map(walled())
+    cost = best_cost(walled())
+    for action in ("local/plan_path", "cloud/plan_path"):
+        eventually(lambda: shared_user.plan(action=action).cost == cost)  # noqa: B023
+    eventually(lambda: (result := shared_user.plan()).planned_by == "cloud" and result.cost == cost)
+    shared_user.plans.clear()
+    return shared_user
+
+
+def test_both_sides_give_the_same_path_to_the_exact_pose(user):
+    goal = PlanPath.Goal(start=messages.pose_stamped((1.02, 1.03, 2), "map"), use_start=True)
+    goal.goal = messages.pose_stamped((9.01, 1.04, 3), "map")
+    goal.goal.pose.orientation = messages.facing(1.0)
+    results = [
+        user.action(name).send(goal).result(30) for name in ("local/plan_path", "cloud/plan_path")
+    ]
+    assert [result.planned_by for result in results] == ["local", "cloud"]
+    assert np.array_equal(*(messages.points_of(result.path) for result in results))
+    path = results[1].path
+    assert (path.header.frame_id, path.poses[-1].pose) == ("map", goal.goal.pose)
+    assert path.poses[0].pose.position == goal.start.pose.position
+    assert user.plans == []  # a query commands no flight
+
+
+@pytest.mark.parametrize(
+    ("fields", "code", "cause"),
+    [
+        ({"start": (-1, 1)}, R.START_OUTSIDE_MAP, "outside"),
+        ({"goal": (3e6, 1)}, R.GOAL_OUTSIDE_MAP, "outside"),
+        ({"goal": (math.nan, 1)}, R.GOAL_OUTSIDE_MAP, "nan"),
+        ({"start": (5.05, 1)}, R.START_OCCUPIED, "obstacle"),
+        ({"goal": (5.05, 1)}, R.GOAL_OCCUPIED, "obstacle"),
+        ({"frame": "camera"}, R.TF_ERROR, "'camera'"),
+        ({"timeout": -1.0}, R.INVALID_REQUEST, "timeout"),
+        ({"timeout": 1e-6}, R.TIMEOUT, "time"),
+        ({"action": "edge/plan_path"}, R.SERVER_UNREACHABLE, "no edge server"),
+    ],
+)
+def test_each_fault_has_its_code_and_the_node_carries_on(user, fields, code, cause):
+    result = user.plan(**fields)
+    assert (result.error_code, result.path.poses) == (code, [])
+    assert cause in result.error_msg
+    assert user.plan().error_code == R.NONE
+
+
+def test_malformed_maps_and_maps_with_no_way_through(user):
+    broken = messages.occupancy_grid(walled(), "map")
+    broken.info.width += 1
+    user.publish_map(broken)
+    assert "101 x 100 has 10000 cells" in user.until(R.INVALID_MAP).error_msg
+    user.publish_map(walled().updated(np.full((20, 1), 100), at=(50, 80)))
+    assert "no path" in user.until(R.NO_VALID_PATH).error_msg
+
+
+def test_a_yawed_origin_is_honoured(user):
+    grid = Grid(walled().cells, 0.1, (3, 4, 0), yaw=2.0)
+    user.publish_map(grid)
+    ends = grid.to_metres(10.5, 10.5), grid.to_metres(90.5, 10.5)
+    result = user.until(R.NONE, *ends)
+    assert result.cost == pytest.approx(best_cost(walled(), (1.05, 1.05), (9.05, 1.05)))
+    assert Planner(grid).is_safe(messages.points_of(result.path))
+
+
+def test_the_start_is_a_fresh_pose_in_the_maps_frame(user):
+    user.position = (2.0, 1.0, 1.5)
+    assert messages.points_of(user.until(R.NONE, None).path)[0].tolist() == [2, 1, 1.5]
+    user.odom_frame = "odom"
+    assert "'odom'" in user.until(R.TF_ERROR, None).error_msg
+    user.position = None
+    assert "pose_timeout" in user.until(R.NO_POSE, None).error_msg
+
+
+def test_a_goal_pose_flies_at_the_present_height_and_a_bad_one_holds(user):
+    user.position = (1.0, 1.0, 2.5)
+    user.until(R.NONE, None)
+    goals = user.node.create_publisher(PoseStamped, "goal_pose", 1)
+    eventually(goals.get_subscription_count)
+    goals.publish(messages.pose_stamped((9, 1, 0), "map"))
+    points = messages.points_of(eventually(lambda: user.plans)[-1])
+    assert (points[-1].tolist(), set(points[:, 2])) == ([9, 1, 2.5], {2.5})
+    goals.publish(messages.pose_stamped((5.05, 1, 0), "map"))
+    eventually(lambda: not user.plans[-1].poses)
+
+
+def test_a_blocked_plan_is_replaced_unasked_or_emptied(user):
+    user.position = (1.0, 1.0, 2.0)
+    user.until(R.NONE, None)
+    first = messages.points_of(user.plan(None, (9, 1, 2), follow=True).path)
+    eventually(lambda: user.plans)
+    user.publish_map(walled().updated([[100]], at=(0, 99)))  # nowhere near the path
+    narrowed = walled().updated(np.full((10, 1), 100), at=(50, 80))
+    time.sleep(0.3)
+    assert len(user.plans) == 1
+    user.publish_map(narrowed)
+    eventually(lambda: len(user.plans) == 3)
+    assert not user.plans[1].poses
+    assert Planner(narrowed).is_safe(messages.points_of(user.plans[2])) > Planner(narrowed).is_safe(
+        first
+    )
+    user.publish_map(walled().updated(np.full((20, 1), 100), at=(50, 80)))
+    eventually(lambda: len(user.plans) > 3 and not user.plans[-1].poses)
+
+
+def test_the_monitors_and_each_decision_are_published(user):
+    names = ["map_monitor/occupancy", "map_monitor/predicted_depth"]
+    names += [f"mos_monitor/cloud/{figure}" for figure in ("rtt", "loss", "speed", "mos")]
+    heard, decisions = (
+        [user.listen(Float64, name) for name in names],
+        user.listen(msg.Decision, "decision"),
+    )
+    eventually(lambda: user.plan() and all(heard) and decisions)
+    occupancy, depth, rtt, _, _, mos = (each[-1].data for each in heard)
+    assert (occupancy, depth) == pytest.approx((0.8, 80 * (0.9893 + 0.007 * 0.8)))
+    assert rtt > 0 and 1 <= mos <= 5
+    decision = decisions[-1]
+    assert (decision.policy, decision.choice, decision.planned_by) == ("cloud",) * 3
+    assert decision.attempts[0].finished and decision.servers[0].reachable
+
+
+def test_a_second_goal_and_a_cancel_are_served_during_a_search(own, tmp_path):
+    slow = own(ServerProcess(slowdown=3000)).wait_until_ready()
+    user = own(User()).start(
+        "--map",
+        save_map(noisy(1000), tmp_path),
+        "--cloud",
+        slow.address,
+        "--policy",
+        "cloud",
+        "--patience",
+        "300",
+    )
+    user.until(R.NONE, (1, 1), (1, 1), "cloud/plan_path")
+    cancel = Cancellation()
+    long = user.send((1, 1), (99, 99), cancel=cancel, follow=True, timeout=600.0)
+    assert user.plan(urgent=True).planned_by == "local"
+    assert not long.done()
+    cancel.set()
+    assert long.result(10).error_code == R.CANCELLED
+    assert not eventually(lambda: user.plans)[-1].poses
+
+
+def test_no_map_an_unreadable_one_and_a_volatile_publisher(own):
+    assert own(User()).start().plan().error_code == R.NO_MAP
+    user = own(User()).start("--map", "gone.yaml")
+    result = user.plan()
+    assert (result.error_code, "gone.yaml" in result.error_msg) == (R.UNREADABLE_MAP, True)
+    user.publish_map(walled(), VOLATILE)
+    assert user.until(R.NONE).cost == best_cost(walled())
+
+
+def test_a_pose_at_500_hz_is_received_and_timers_keep_time(own, server, tmp_path):
+    user = own(User()).start("--map", save_map(walled(), tmp_path), "--cloud", server.address)
+    statuses = user.listen(msg.ServerStatus, "mos_monitor/status")
+    user.position, user.odom_timer.timer_period_ns = (1.0, 1.0, 1.0), 2_000_000
+    user.until(R.NONE, None)
+    eventually(lambda: len(statuses) > 20)
+    stamps = [messages.seconds_of(status.stamp) for status in statuses]
+    assert np.median(np.diff(stamps)) == pytest.approx(0.1, rel=0.2)
+
+
+def test_two_drones_with_their_own_parameters_share_a_server(own, server, tmp_path):
+    flags = "--map", save_map(walled(), tmp_path), "--cloud", server.address
+    for radius in (0.1, 0.6):
+        user = own(User()).start(
+            *flags, ros=("-p", f"robot_radius:={radius}", "-p", "cost_weight:=3")
+        )
+        expected = Planner(walled(), robot_radius=radius, cost_weight=3).plan((1, 1), (9, 1)).cost
+        assert user.until(R.NONE, action="cloud/plan_path").cost == expected
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("-p robot_raduis:=0.3", "did you mean robot_radius"),
+        ("-p policy:=psychic", "policy must be one of"),
+        ("-p cloud:=192.0.2.1:7447", "offload certs"),
+        ("--params-file gone.yaml", "gone.yaml"),
+    ],
+)
+def test_a_bad_parameter_stops_start_up(words, cause):
+    done = offload("drone", "--ros-args", *words.split())
+    assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
+
+
+@pytest.mark.parametrize("after", [0.3, 1.0, 3.0])
+@pytest.mark.parametrize("command", ["drone --cloud 127.0.0.1:{}", "serve --listen 127.0.0.1:{}"])
+def test_ctrl_c_at_any_moment_is_a_clean_exit(own, command, after):
+    from offload_tools.server_process import free_port
+
+    running = own(Running(*command.format(free_port()).split()))
+    time.sleep(after)
+    running.process.send_signal(signal.SIGINT)
+    assert running.process.wait(10) in (0, 130)
+
+
+def test_every_code_is_a_constant_of_the_action():
+    constants = {
+        getattr(R, name) for name in dir(R) if name.isupper() and isinstance(getattr(R, name), int)
+    }
+    assert constants == {codes.NONE, *codes.CODES.values()}
