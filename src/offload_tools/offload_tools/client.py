@@ -12,7 +12,7 @@ from offload_interfaces.action import PlanPath
 from offload_core.cancellation import Cancellation
 from offload_core.codes import ServerUnreachable
 from offload_core.ros import messages
-from offload_core.ros.actions import FutureActionClient
+from offload_core.ros.action_client import FutureActionClient
 from offload_core.ros.runtime import Runtime
 
 _DISCOVERY_SECONDS = 30.0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import array
-import itertools
 import math
 from typing import Any
 
@@ -67,15 +66,19 @@ def facing(yaw: float) -> Quaternion:
 
 
 def path(points: Array, frame: str, stamp: Time, last_orientation: Quaternion) -> Path:
-    """Each pose faces the next."""
+    """Each pose faces the next. It is only to be sent, not changed."""
     header, rows = Header(frame_id=frame, stamp=stamp), points.tolist()
-    turns = [
-        facing(math.atan2(to[1] - at[1], to[0] - at[0])) for at, to in itertools.pairwise(rows)
-    ]
-    poses = [
-        PoseStamped(header=header, pose=Pose(position=point(row), orientation=turn))
-        for row, turn in zip(rows, [*turns, last_orientation], strict=False)
-    ]
+    poses, new = [], object.__new__
+    # The generated constructors build and drop a default for each field, at ten times the cost.
+    for row, ahead in zip(rows, [*rows[1:], rows[-1]], strict=True):
+        position, turn, pose, stamped = new(Point), new(Quaternion), new(Pose), new(PoseStamped)
+        half_yaw = math.atan2(ahead[1] - row[1], ahead[0] - row[0]) / 2
+        position._x, position._y, position._z = (*row, 0.0)[:3]
+        turn._x, turn._y, turn._z, turn._w = 0.0, 0.0, math.sin(half_yaw), math.cos(half_yaw)
+        pose._position, pose._orientation = position, turn
+        stamped._header, stamped._pose = header, pose
+        poses.append(stamped)
+    pose._orientation = last_orientation
     return Path(header=header, poses=poses)
 
 

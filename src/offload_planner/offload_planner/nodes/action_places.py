@@ -16,7 +16,7 @@ from offload_core.codes import ServerUnreachable, error_for
 from offload_core.futures import attempted, mapped
 from offload_core.place import TIERS, Answer, Place, Request, ServerStatus
 from offload_core.ros import messages
-from offload_core.ros.actions import FutureActionClient
+from offload_core.ros.action_client import FutureActionClient
 
 _STATUS_LIFETIME = 5 * PERIOD
 

@@ -22,7 +22,8 @@ from offload_core import stored, work_queue
 from offload_core.place import LOCAL, TIERS, Place, Servers
 from offload_core.process import wait_for_signal
 from offload_core.ros import messages
-from offload_core.ros.actions import FutureActionClient, FutureActionServer
+from offload_core.ros.action_client import FutureActionClient
+from offload_core.ros.action_server import FutureActionServer
 from offload_core.ros.parameters import read_settings
 from offload_core.ros.runtime import RosLogHandler, Runtime
 from offload_core.settings import DecisionSettings, LinkSettings, NodeSettings

@@ -17,7 +17,7 @@ from offload_core.codes import InvalidRequest, code_of
 from offload_core.futures import attempted, mapped
 from offload_core.place import Request
 from offload_core.ros import messages
-from offload_core.ros.actions import Begin
+from offload_core.ros.action_server import Begin
 from offload_core.settings import LONGEST_TIMEOUT, DecisionSettings
 from offload_planner.dispatcher import Dispatcher, Outcome, Target
 from offload_planner.flight import Course, Flight, Position

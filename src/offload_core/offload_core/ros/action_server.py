@@ -1,0 +1,119 @@
+"""An action server whose work is a plain future, done on other threads.
+
+rcl still runs the protocol and each goal's state. This replaces the Python that rclpy puts round
+it, which takes seven turns of the executor for a goal, and slows with every result that it keeps.
+Here the thread that finishes the work sends the result, and a finished goal soon leaves the status
+list that every client must decode.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any
+
+from action_msgs.msg import GoalInfo, GoalStatus
+from rclpy.action.server import ActionServer, CancelResponse, GoalEvent, RCLError, ServerGoalHandle
+from rclpy.node import Node
+
+from offload_core.cancellation import Cancellation
+
+Feedback = Callable[[Any], None]
+# Given a goal, starts the work. Its future ends with the result message, whatever happens.
+Begin = Callable[[Any, Cancellation, Feedback], Future[Any]]
+
+_LISTED_SECONDS = 0.02
+_MOST_RESULTS = 4096
+
+
+@dataclass
+class _Goal:
+    handle: ServerGoalHandle
+    cancel: Cancellation = field(default_factory=Cancellation)
+    askers: list[Any] = field(default_factory=list)  # headers of requests for the result
+
+
+class FutureActionServer(ActionServer):
+    def __init__(self, node: Node, kind: Any, name: str, begin: Begin, result_timeout: int) -> None:
+        self._begin, self._keep_seconds, self._services = begin, result_timeout, kind.Impl
+        self._guard = threading.Lock()
+        self._active: dict[bytes, _Goal] = {}
+        self._results: collections.OrderedDict[bytes, tuple[float, Any]] = collections.OrderedDict()
+        super().__init__(
+            node,
+            kind,
+            name,
+            execute_callback=lambda _handle: None,
+            cancel_callback=lambda _handle: CancelResponse.ACCEPT,
+            result_timeout=_LISTED_SECONDS,
+        )
+
+    async def execute(self, taken_data: dict[str, Any]) -> None:
+        if "goal" in taken_data:
+            self._accept(*taken_data["goal"])
+        if "cancel" in taken_data:
+            with self._guard:
+                await self._execute_cancel_request(taken_data["cancel"])
+                stopping = [
+                    goal for goal in self._active.values() if goal.handle.is_cancel_requested
+                ]
+            for goal in stopping:
+                goal.cancel.set()
+        if "result" in taken_data:
+            self._ask(*taken_data["result"])
+        for expired in taken_data.get("expired", ()):
+            with self._guard:
+                self._goal_handles.pop(bytes(expired.goal_id.uuid)).destroy()
+
+    def _accept(self, header: Any, request: Any) -> None:
+        key, now = bytes(request.goal_id.uuid), self._node.get_clock().now().to_msg()
+        response = self._services.SendGoalService.Response(stamp=now)
+        with self._guard:
+            response.accepted = key not in self._goal_handles and key not in self._results
+            if response.accepted:
+                with self._lock:
+                    handle = ServerGoalHandle(
+                        self, GoalInfo(goal_id=request.goal_id, stamp=now), request.goal
+                    )
+                self._goal_handles[key] = handle
+                goal = self._active[key] = _Goal(handle)
+        self._send(self._handle.send_goal_response, header, response)
+        if response.accepted:
+            handle._update_state(GoalEvent.EXECUTE)
+            work = self._begin(request.goal, goal.cancel, handle.publish_feedback)
+            work.add_done_callback(lambda _: self._finish(key, work.result()))
+
+    def _ask(self, header: Any, request: Any) -> None:
+        key = bytes(request.goal_id.uuid)
+        with self._guard:
+            if key in self._active:
+                self._active[key].askers.append(header)
+                return
+            kept = self._results.get(key)
+        response = kept[1] if kept else self._services.GetResultService.Response()
+        self._send(self._handle.send_result_response, header, response)
+
+    def _finish(self, key: bytes, result: Any) -> None:
+        with self._guard:
+            goal, now = self._active.pop(key), time.monotonic()
+            status, conclude = GoalStatus.STATUS_SUCCEEDED, goal.handle.succeed
+            if goal.handle.is_cancel_requested:
+                status, conclude = GoalStatus.STATUS_CANCELED, goal.handle.canceled
+            elif result.error_code:
+                status, conclude = GoalStatus.STATUS_ABORTED, goal.handle.abort
+            response = self._services.GetResultService.Response(status=status, result=result)
+            for header in goal.askers:
+                self._send(self._handle.send_result_response, header, response)
+            conclude()
+            self._results[key] = now + self._keep_seconds, response
+            while len(self._results) > _MOST_RESULTS or next(iter(self._results.values()))[0] < now:
+                self._results.popitem(last=False)
+
+    def _send(self, send: Callable[[Any, Any], None], header: Any, response: Any) -> None:
+        with contextlib.suppress(RCLError), self._lock:  # the client may have gone
+            send(header, response)
