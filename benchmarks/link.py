@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import random
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import zenoh
 
+from bench import Bench, Rows, run_parts
 from cloud_bridge import sessions
 from cloud_bridge.address import Address
-from common import Report, parser, seconds_of
-from grid_planner import Planner, PlannerSettings, warm_up
+from common import seconds_of
+from grid_planner import Planner, PlannerSettings
 from mos_monitor.fleet import Fleet
 from offload_core.cancellation import Cancellation
 from offload_core.place import Request
 from offload_core.settings import DecisionSettings, LinkSettings
 from offload_tools import generated
 from offload_tools.emulated_link import DEAD, Conditions, EmulatedLink
-from offload_tools.server_process import ServerProcess, free_port
+from offload_tools.server_process import free_port
 from offload_tools.slowed import Slowed
 from offload_tools.standalone import Standalone
 
-Rows = Iterator[tuple[object, ...]]
 STEADY = [
     Conditions(5, 0, 100),
     Conditions(5, 0.02, 1),
@@ -41,20 +39,6 @@ STEADY = [
     Conditions(300, 0.05, 10),
     Conditions(40, 0.05, 100),
 ]
-
-
-class Bench(contextlib.ExitStack):
-    def own(self, thing: Any) -> Any:
-        return self.enter_context(contextlib.closing(thing))
-
-    def server(self, *flags: str, port: int = 0) -> ServerProcess:
-        return self.own(ServerProcess("--no-prepare", *flags, port=port)).wait_until_ready()
-
-    def drone(self, address: str, planner: Planner | None = None) -> Fleet:
-        fleet = self.own(Fleet(LinkSettings(cloud=(address,))))
-        if planner:
-            fleet.follow(planner)
-        return fleet
 
 
 def ask(fleet: Fleet, planner: Planner, ends: Any) -> Any:
@@ -130,13 +114,20 @@ def sync(bench: Bench) -> Rows:
 
     port, arrived = free_port(), threading.Event()
     far = bench.own(sessions.listen([Address("127.0.0.1", port)], None, None))
-    subscriber = far.declare_subscriber("map", sessions.at_once(lambda _: arrived.set()))
+    subscriber = far.declare_subscriber(
+        "map", sessions.at_once(lambda s: len(s.payload) < 60_000 and arrived.set())
+    )
     plain = bench.own(EmulatedLink(port, conditions))
     near = bench.own(sessions.dial(Address.parse(plain.address), None))
+    time.sleep(1)
     message = serialize_message(occupancy_grid(planner.grid, "map"))
 
     def bridge() -> None:
-        near.put("map", message, congestion_control=zenoh.CongestionControl.BLOCK)
+        # In pieces, which favours it: Zenoh closes a link that one message blocks for 5 s.
+        for at in range(0, len(message), 60_000):
+            near.put(
+                "map", message[at : at + 60_000], congestion_control=zenoh.CongestionControl.BLOCK
+            )
         assert arrived.wait(60)
 
     yield "The serialised `OccupancyGrid` over Zenoh, as for every change", *cost(bridge, plain)
@@ -263,20 +254,5 @@ def outages(bench: Bench) -> Rows:
         yield from (job.result() for job in jobs)
 
 
-PARTS = {part.__name__: part for part in (monitor, sync, overhead, fleet_load, faults, outages)}
-
-
-def main() -> None:
-    flags = parser(__doc__)
-    flags.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    arguments = flags.parse_args()
-    report = Report(arguments.out, "link")
-    warm_up()
-    for name in arguments.only:
-        with Bench() as bench:
-            rows = PARTS[name](bench)
-            report.table([str(head) for head in next(rows)], rows)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts("link", __doc__, monitor, sync, overhead, fleet_load, faults, outages)

@@ -141,7 +141,10 @@ def other_work(seed: int) -> Iterator[tuple[str, str]]:
         f"median {np.median(changes):.1f} ms, worst {max(changes):.1f}",
     )
 
-    for kind, cells in (("graded", grids[4000].cells), ("empty", np.zeros((4000, 4000), np.int8))):
+    for kind, cells in (
+        ("graded", grids[4000].updated([[0]], at=(0, 0)).cells),
+        ("empty", np.zeros((4000, 4000), np.int8)),
+    ):
         small, whole = (
             Planner(Grid(part, 0.05), inflation_radius=0.4) for part in (cells[:200, :200], cells)
         )

@@ -28,7 +28,16 @@ plans = st.builds(
     st.booleans(),
     st.binary(max_size=20),
 )
-DECODERS = [wire.PLAN, wire.CANCEL, wire.PIECE, wire.ECHO, wire.PROBE, wire.PLANNED, wire.RECEIVED]
+DECODERS = [
+    wire.PLAN,
+    wire.CANCEL,
+    wire.PIECE,
+    wire.ECHO,
+    wire.PROBE,
+    wire.CARRIAGE,
+    wire.PLANNED,
+    wire.RECEIVED,
+]
 
 
 def mangled(data, rng):

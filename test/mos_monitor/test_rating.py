@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from mos_monitor.dispersion import packet_spacing
+from mos_monitor.dispersion import Speedometer
 from mos_monitor.rating import mean_opinion_score
 from mos_monitor.smoothing import Smoothed
 from offload_core.settings import LinkSettings
@@ -43,6 +43,16 @@ def test_one_lost_probe_is_never_bad_and_is_soon_forgotten():
     assert (min(scores), scores[-1]) == (2, 5)
 
 
-def test_spacing_ignores_the_senders_own_pauses_and_lost_packets():
-    assert packet_spacing([0, 900, 50_000, 50_900, None, 52_700], rtt=0.05) == 0.0009
-    assert packet_spacing([0, None, 900], rtt=0.05) is None
+def test_speed_ignores_the_senders_own_pauses_and_then_sends_shorter_trains():
+    meter = Speedometer(2.0)
+    meter.read([0, 896, 1792, 50_000, 50_896, None, 52_700], rtt=0.05, now=0)
+    assert (meter.mbps, meter.length) == (pytest.approx(10), 5)
+    meter.read([0, 49_000], rtt=0.05, now=5)
+    assert (meter.mbps, meter.length) == (pytest.approx(10), 2)
+
+
+def test_speed_follows_a_link_that_has_slowed():
+    meter = Speedometer(2.0)
+    for second, gap in enumerate([896] * 5 + [8960] * 20):
+        meter.read([gap * index for index in range(meter.length)], rtt=0.005, now=second)
+    assert (meter.mbps, meter.length) == (pytest.approx(1, rel=0.01), 3)

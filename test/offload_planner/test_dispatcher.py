@@ -5,37 +5,21 @@ from concurrent.futures import Future
 import numpy as np
 import pytest
 
-from grid_planner import Cancelled, GoalBlocked, NoPath, PlannerSettings, Route, TimedOut
+from grid_planner import Cancelled, GoalBlocked, NoPath, Route, TimedOut
 from offload_core import work_queue
 from offload_core.cancellation import Cancellation
 from offload_core.codes import ServerUnreachable
 from offload_core.place import Answer, ServerStatus
-from offload_core.settings import DecisionSettings, LinkSettings
+from offload_core.settings import DecisionSettings
 from offload_planner.dispatcher import Target, may_take
 from offload_planner.policies import classifiers
-from offload_tools.emulated_link import DEAD, Conditions, EmulatedLink
+from offload_tools.emulated_link import DEAD, Conditions
 from offload_tools.slowed import Slowed
-from offload_tools.standalone import Standalone
 from support import eventually, noisy, request, walled
 
 POLICIES = next(
     s for s in DecisionSettings.declarations() if s.name == "policy"
 ).annotation.__args__
-
-
-@pytest.fixture
-def build(own, server, tmp_path):
-    def built(policy, grid=None, search=work_queue.search, rtt_ms=2, **deciding):
-        link = own(EmulatedLink(server.port, Conditions(rtt_ms)))
-        settings = DecisionSettings(policy=policy, state_dir=str(tmp_path), **deciding)
-        servers = LinkSettings(cloud=(link.address,))
-        system = own(Standalone(grid or walled(), PlannerSettings(), servers, settings, search))
-        assert system.fleet.wait_until_synced(30)
-        system.link, system.decisions = link, []
-        system.dispatcher.observers.append(system.decisions.append)
-        return system
-
-    return built
 
 
 @pytest.mark.parametrize("policy", POLICIES)

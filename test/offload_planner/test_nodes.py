@@ -1,6 +1,7 @@
 """Real nodes and a real server, each in processes of their own."""
 
 import contextlib
+import itertools
 import math
 import signal
 import time
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped
 from offload_interfaces import msg
-from offload_interfaces.action import PlanPath
+from offload_interfaces.action import PlanMission, PlanPath
 from std_msgs.msg import Float64
 
 from grid_planner import Grid, Planner
@@ -239,3 +240,31 @@ def test_every_code_is_a_constant_of_the_action():
         getattr(R, name) for name in dir(R) if name.isupper() and isinstance(getattr(R, name), int)
     }
     assert constants == {codes.NONE, *codes.CODES.values()}
+
+
+def test_a_mission_gives_one_path_its_first_leg_early_and_a_failed_legs_index(user):
+    waypoints, told = [(1, 1, 2), (9, 1, 2), (9, 5, 3), (1, 5, 2)], []
+    goal = PlanMission.Goal(
+        waypoints=[messages.pose_stamped(each, "map") for each in waypoints], follow=True
+    )
+    action = user.action("plan_mission", PlanMission)
+    result = eventually(
+        lambda: (
+            (r := action.send(goal, feedback=told.append).result(30))
+            and any(t.first_leg.poses for t in told)
+            and r
+        )
+    )
+    assert result.cost == pytest.approx(
+        sum(best_cost(walled(), *leg) for leg in itertools.pairwise(waypoints))
+    )
+    assert (len(result.planned_by), result.failed_leg) == (3, -1)
+    assert messages.points_of(next(t.first_leg for t in told if t.first_leg.poses))[
+        -1
+    ].tolist() == [9, 1, 2]
+    eventually(lambda: user.plans and len(user.plans[-1].poses) == len(result.path.poses))
+    goal.waypoints[2] = messages.pose_stamped((5.05, 1, 2), "map")
+    failed = action.send(goal).result(30)
+    assert (failed.error_code, failed.failed_leg) == (R.GOAL_OCCUPIED, 1)
+    eventually(lambda: not user.plans[-1].poses)
+    assert action.send(PlanMission.Goal()).result(30).error_code == R.NO_WAYPOINTS

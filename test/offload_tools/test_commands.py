@@ -1,6 +1,9 @@
+import contextlib
+import csv
 import json
 import os
 import re
+import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -8,6 +11,7 @@ import pytest
 from PIL import Image
 
 from grid_planner import Planner
+from offload_planner.policies.classifiers import Classifier
 from offload_tools.cli import COMMANDS
 from offload_tools.server_process import free_port
 from support import DATA, Running, needs_data, offload, save_map, walled
@@ -80,3 +84,61 @@ def test_the_demo_answers_everything_from_both_sides(tmp_path):
     assert re.search(r"[1-9]\d* were planned locally, and [1-9]\d* in the cloud", done.stdout)
     assert len(re.findall(r"dead .* local .* no answer", done.stdout)) == 6
     assert (done.returncode, (tmp_path / "offload-demo.png").exists()) == (0, True)
+
+
+def test_plan_takes_a_mission(tmp_path):
+    (mission := tmp_path / "m.csv").write_text("x,y\n1,1\n9,1\n1,1\n")
+    words = "plan", save_map(walled(), tmp_path), "--waypoints", mission, "--json"
+    result = json.loads(offload(*words).stdout)
+    assert result["planned_by"] == ["local"] * 2
+    assert result["cost"] == pytest.approx(2 * Planner(walled()).plan((1, 1), (9, 1)).cost)
+    mission.write_text("x,y\n1,1\n9,1\n99,1\n")
+    assert json.loads(offload(*words).stdout)["failed_leg"] == 1
+
+
+def test_calibrate_trains_the_papers_models(tmp_path, server):
+    words = (
+        "calibrate",
+        save_map(walled(), tmp_path),
+        "--cloud",
+        server.address,
+        "--state-dir",
+        tmp_path,
+    )
+    for rows in (20, 40):
+        done = offload(*words, "--requests", 20)
+        assert re.search(
+            rf"of {rows} rows.*knn: [\d.]+% right.*logistic: .*server quicker", done.stdout, re.S
+        )
+    assert Classifier("knn", tmp_path).offloads(10, 5) is False
+    assert json.loads((tmp_path / "depth.json").read_text())["intercept"] > 1
+
+
+def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
+    (trace := tmp_path / "t.csv").write_text("time_s,rtt_ms,loss,mbps\n0,5,0,50\n")
+    file = save_map(walled(), tmp_path)
+    assert (
+        offload("demo", file, "--trace", trace, "--state-dir", tmp_path, cwd=tmp_path).returncode
+        == 0
+    )
+    with contextlib.closing(sqlite3.connect(tmp_path / "decisions.sqlite")) as database, database:
+        database.execute("UPDATE decisions SET error_msg = '=1+1<script>'")
+    assert offload("report", tmp_path, "--csv", "r.csv", cwd=tmp_path).returncode == 0
+    page = (tmp_path / "offload-report.html").read_text()
+    assert (page.count('src="data:image/png'), "<script" in page, "://" in page) == (
+        4,
+        False,
+        False,
+    )
+    rows = list(csv.DictReader((tmp_path / "r.csv").read_text().splitlines()))
+    assert (len(rows), rows[0]["error_msg"]) == (108, "'=1+1<script>")
+    assert "not a readable decision log" in offload("report", trace).stderr
+
+
+@pytest.mark.parametrize(
+    ("paper", "row"), [("offloading", "The four scenarios"), ("phypo", "Subspace KNN")]
+)
+def test_reproduce(tmp_path, paper, row):
+    assert offload("reproduce", paper, "--quick", "--out", tmp_path).returncode == 0
+    assert row in (tmp_path / f"{paper}.md").read_text()
+    assert Image.open(tmp_path / f"{paper}.png").width > 600

@@ -36,6 +36,7 @@ SILENCE_SECONDS = 0.85  # with the checks 0.1 s apart, a silent link reads as do
 _PIECE_SECONDS = 60.0
 _REPLY_GRACE_SECONDS = 0.05
 _MAP_RETRIES = 2
+_UNRELIABLE: tuple[wire.Verb, ...] = ("probe", "train")
 
 
 class RemoteServer:
@@ -62,7 +63,10 @@ class RemoteServer:
             self._echoes = session.declare_subscriber(
                 self._key("echo"), sessions.at_once(self._echo)
             )
-            self._probes = session.declare_publisher(self._key("probe"), **sessions.PROBING)
+            self._senders = {
+                verb: session.declare_publisher(self._key(verb), **sessions.PROBING)
+                for verb in _UNRELIABLE
+            }
             self._session = session
             self._fail_unanswered()
         self.sync.recheck()
@@ -76,10 +80,11 @@ class RemoteServer:
         self.sync.close()
         self._fail_unanswered()
 
-    def probe(self, *messages: bytes) -> None:
+    def probe(self, verb: wire.Verb, *messages: bytes) -> None:
+        """Send them back to back, and never again if they are lost."""
         with contextlib.suppress(zenoh.ZError):
             for message in messages if self._session else ():
-                self._probes.put(message)
+                self._senders[verb].put(message)
 
     def submit(self, planner: Planner, request: Request, cancel: Cancellation) -> Future[Answer]:
         future: Future[Answer] = Future()

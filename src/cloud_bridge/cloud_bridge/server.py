@@ -22,6 +22,7 @@ from cloud_bridge.credentials import Credentials
 from cloud_bridge.listener import Listener
 from cloud_bridge.map_store import MOST_DRONES, Held, MapStore
 from cloud_bridge.preparer import Preparer
+from cloud_bridge.trains import Trains
 from cloud_bridge.uploads import Reply, Uploads
 from grid_planner import InvalidSetting, Planner, PlanningError, warm_up
 from offload_core import work_queue
@@ -40,9 +41,6 @@ class _Drone:
     last_heard: float = field(default_factory=time.perf_counter)
     requests: dict[int, Cancellation] = field(default_factory=dict)
     echoes: zenoh.Publisher | None = None
-    train: int = -1
-    arrivals: list[float | None] = field(default_factory=list)
-    reports_due: int = 0
 
 
 class Server:
@@ -63,6 +61,7 @@ class Server:
             settings.memory << 20 or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
         )
         self._lock = threading.Lock()
+        self._trains = Trains()
         self._drones: dict[str, _Drone] = {}
         self.store = MapStore(memory - memory // _UPLOADS_SHARE, workers)
         with contextlib.ExitStack() as stack:
@@ -95,6 +94,7 @@ class Server:
             session.declare_queryable(key("map"), self._answering(self._piece)),
             session.declare_subscriber(key("cancel"), sessions.at_once(self._cancel)),
             session.declare_subscriber(key("probe"), sessions.at_once(self._probe)),
+            session.declare_subscriber(key("train"), sessions.at_once(self._trains.receive)),
             session.liveliness().declare_token(wire.presence(self.name, routed=self._routed)),
         ]
 
@@ -169,23 +169,13 @@ class Server:
         now = time.perf_counter()
         with contextlib.suppress(PlanningError, zenoh.ZError):
             name, drone = self._sender(sample.key_expr)
-            probe = wire.decode(sample.payload.to_bytes(), wire.PROBE)
-            if isinstance(probe, wire.Probe):
-                self._echo(name, drone, probe, now)
-                return
-            if probe.train != drone.train:
-                drone.train, drone.arrivals = probe.train, [None] * wire.TRAIN_LENGTH
-            drone.arrivals[probe.index], drone.reports_due = now, wire.TRAIN_REPORTS
+            self._echo(name, drone, wire.decode(sample.payload.to_bytes(), wire.PROBE), now)
 
     def _echo(self, name: str, drone: _Drone, probe: wire.Probe, arrived: float) -> None:
         if drone.echoes is None:
             key = wire.key(name, self.name, "echo")
             drone.echoes = self._session.declare_publisher(key, **sessions.PROBING)
-        arrivals = []
-        if drone.reports_due:
-            drone.reports_due -= 1
-            first = min(filter(None, drone.arrivals))
-            arrivals = [round((t - first) * 1e6) if t else None for t in drone.arrivals]
+        arrivals = self._trains.report(name)
         (wait, free_cores), held = self.queue.outlook(name), self.store.current(name)
         load = round(wait * 1e6), self.queue.workers, free_cores
         prepared = held is not None and held.planner.prepared

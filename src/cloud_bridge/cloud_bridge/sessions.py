@@ -23,6 +23,7 @@ PROBING: dict[str, Any] = {
     "express": True,
 }
 MOST_SESSIONS = 1000
+_PUTS: tuple[wire.Verb, ...] = ("probe", "train", "cancel")
 
 
 def at_once(callback: Callable[[Any], object], done: Callable[[], object] | None = None) -> Any:
@@ -164,7 +165,7 @@ def _permissions(member: Member) -> list[tuple[str, list[str], list[str]]]:
     echoes = [wire.key(name, "*", "echo")]
     return [
         ("ingress", ["query"], [wire.key(name, "*", "plan"), wire.key(name, "*", "map")]),
-        ("ingress", ["put"], [wire.key(name, "*", "probe"), wire.key(name, "*", "cancel")]),
+        ("ingress", ["put"], [wire.key(name, "*", verb) for verb in _PUTS]),
         ("ingress", ["declare_subscriber"], echoes),
         ("ingress", ["declare_liveliness_subscriber", "liveliness_query"], everyone),
         ("egress", ["reply", "put"], [wire.key(name, "*", "*")]),

@@ -22,7 +22,7 @@ TRAIN_REPORTS = 3  # echoes that tell of it, as some are lost
 
 # Names go into Zenoh keys, file names and ROS topics, so they hold nothing special there.
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
-Verb = Literal["plan", "map", "cancel", "probe", "echo"]
+Verb = Literal["plan", "map", "cancel", "probe", "train", "echo"]
 PRESENCE = "offload/servers"
 
 MapName = Annotated[bytes, Meta(min_length=NAME_BYTES, max_length=NAME_BYTES)]
@@ -110,11 +110,11 @@ class Failed(Message, frozen=True, tag=2):
     text: Annotated[str, Meta(max_length=2000)]
 
 
-class Probe(Message, frozen=True, tag=0):
+class Probe(Message, frozen=True):
     number: Count
 
 
-class Carriage(Message, frozen=True, tag=1):
+class Carriage(Message, frozen=True):
     """One packet of a train, whose spacing on arrival gives the link's speed."""
 
     train: Count
@@ -153,6 +153,7 @@ PLAN = msgspec.msgpack.Decoder(Plan)
 CANCEL = msgspec.msgpack.Decoder(Cancel)
 PIECE = msgspec.msgpack.Decoder(Piece)
 ECHO = msgspec.msgpack.Decoder(Echo)
-PROBE: msgspec.msgpack.Decoder[Probe | Carriage] = msgspec.msgpack.Decoder(Probe | Carriage)
+PROBE = msgspec.msgpack.Decoder(Probe)
+CARRIAGE = msgspec.msgpack.Decoder(Carriage)
 PLANNED: msgspec.msgpack.Decoder[Planned | Failed] = msgspec.msgpack.Decoder(Planned | Failed)
 RECEIVED: msgspec.msgpack.Decoder[Received | Failed] = msgspec.msgpack.Decoder(Received | Failed)

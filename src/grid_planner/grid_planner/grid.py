@@ -151,6 +151,11 @@ class Grid:
             (dy * self._cos - dx * self._sin) / self.resolution,
         )
 
+    def to_voxels(self, point: Sequence[float]) -> tuple[float, float, float]:
+        """`to_cells` for a point; a flat map is one layer."""
+        x, y = self.to_cells(point[0], point[1])
+        return x, y, 0.0
+
     def value_at(self, x: int, y: int) -> int:
         return int(self.layer.window(Box(x, y, x + 1, y + 1)).view(np.int8)[0, 0])
 

@@ -108,12 +108,8 @@ class Planner:
         target, last = self._locate(goal, "goal", errors.GoalOutsideMap)
         space = self._borrow()
         try:
-            way = None
-            if space.is_blocked(first):
-                way = self._leave(space, start, first, last, keep_going)
-                first = way[-1]
-            if space.is_blocked(last):
-                raise errors.GoalBlocked(f"the goal {_text(goal)} {self._why_blocked(last)}")
+            way = self._way_in(space, start, goal, first, last, keep_going)
+            first = way[-1] if way else first
 
             def worth_going_on() -> bool:
                 try:
@@ -126,7 +122,7 @@ class Planner:
             found = space.search(first, last, worth_going_on)
             if found is None:
                 self._label(space)
-                raise errors.NoPath(f"no path leads from {_text(start)} to {_text(goal)}")
+                raise _no_path(start, goal)
             corners, cost, expanded = found
             if way or shorten or len(corners) < 3:
                 corners = self._finish(way, corners, source, target, shorten)
@@ -149,15 +145,25 @@ class Planner:
         cells = np.column_stack(self.grid.to_cells(metres[:, 0], metres[:, 1]))
         return sight.first_unsafe_segment(self._costs, cells) < 0
 
-    def connects(self, start: Sequence[float], goal: Sequence[float]) -> bool:
-        """Whether both points are free and a path joins them. It needs no search."""
+    def check(self, start: Sequence[float], goal: Sequence[float]) -> None:
+        """Raise what `plan` would, without searching."""
         first = self._locate(start, "start", errors.StartOutsideMap)[1]
         last = self._locate(goal, "goal", errors.GoalOutsideMap)[1]
-        ends, space = (first, last), self._borrow()
+        space = self._borrow()
         try:
-            return not any(map(space.is_blocked, ends)) and self._joined(space, *ends)
+            way = self._way_in(space, start, goal, first, last, _carry_on)
+            if not self._joined(space, way[-1] if way else first, last):
+                raise _no_path(start, goal)
         finally:
             self._idle.append(space)
+
+    def connects(self, start: Sequence[float], goal: Sequence[float]) -> bool:
+        """Whether `plan` would find a path."""
+        try:
+            self.check(start, goal)
+        except errors.PlanningError:
+            return False
+        return True
 
     def cost_map(self) -> Array:
         """Each cell's value after inflation, [y, x]; 127 where it is blocked."""
@@ -212,6 +218,23 @@ class Planner:
         if value >= self.settings.occupied_threshold:
             return "is inside an obstacle"
         return f"is within robot_radius ({self.settings.robot_radius:g} m) of an obstacle"
+
+    def _way_in(
+        self,
+        space: Workspace,
+        start: Sequence[float],
+        goal: Sequence[float],
+        first: Cell,
+        last: Cell,
+        keep_going: Callable[[], None],
+    ) -> list[Cell] | None:
+        """Check both ends. From a start in the margin, the cells that lead into free space."""
+        way = (
+            self._leave(space, start, first, last, keep_going) if space.is_blocked(first) else None
+        )
+        if space.is_blocked(last):
+            raise errors.GoalBlocked(f"the goal {_text(goal)} {self._why_blocked(last)}")
+        return way
 
     def _leave(
         self,
@@ -284,6 +307,10 @@ def _watch(timeout: float | None, cancel: CancelToken | None) -> Callable[[], No
 
 def _carry_on() -> None:
     pass
+
+
+def _no_path(start: Sequence[float], goal: Sequence[float]) -> errors.NoPath:
+    return errors.NoPath(f"no path leads from {_text(start)} to {_text(goal)}")
 
 
 def _text(point: Sequence[float]) -> str:

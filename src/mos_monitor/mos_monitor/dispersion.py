@@ -2,31 +2,64 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
+import math
 import statistics
 from collections.abc import Sequence
+
+from cloud_bridge import wire
+from mos_monitor.smoothing import Smoothed
 
 PADDING_BYTES = 1040  # the most that fits one QUIC datagram
 PACKET_BITS = 8 * (PADDING_BYTES + 80)  # with the headers of Zenoh, QUIC, UDP and IP
 _TIMING_NOISE = 250e-6  # seconds that the receiver may take to wake
+_LONGEST_TRAIN_SECONDS = 0.03  # for which requests may have to wait behind one
+# Trains take this share of the link, up to a fixed rate. Probes add about 2 kB/s, both ways.
+_SHARE, _MOST_BITS_A_SECOND = 0.007, 20_000
 
 
-def packet_spacing(arrivals_us: Sequence[int | None], rtt: float) -> float | None:
-    """Seconds that one packet takes at the bottleneck; None if this train cannot tell.
+class Speedometer:
+    """Sizes and paces the trains, and reads them."""
 
-    A packet lost on the way may not have passed the bottleneck, so only neighbours are compared.
-    """
-    gaps = [
-        (later - earlier) / 1e6
-        for earlier, later in itertools.pairwise(arrivals_us)
-        if earlier is not None and later is not None and later > earlier
-    ]
-    if not gaps:
-        return None
-    # After losses QUIC sends a few packets each round trip: such a gap is the sender's own.
-    gaps = [gap for gap in gaps if gap < max(0.5 * rtt, 2 * min(gaps))]
-    typical = statistics.median(gaps)
-    if typical > _TIMING_NOISE:
-        return typical if len(gaps) > 1 or typical < 0.5 * rtt else None
-    # The receiver wakes late and reads the first packets in a rush; the rest keep the link's pace.
-    return statistics.fmean(gaps[len(gaps) // 3 :]) if len(gaps) >= 5 else None
+    def __init__(self, smoothing_time: float) -> None:
+        self._spacing = Smoothed(smoothing_time)
+        self._recent: collections.deque[float] = collections.deque(maxlen=5)
+        self.length = wire.TRAIN_LENGTH
+
+    @property
+    def mbps(self) -> float:
+        return PACKET_BITS / self._spacing.value / 1e6
+
+    @property
+    def seconds_between(self) -> float:
+        return self.length * PACKET_BITS / min(_MOST_BITS_A_SECOND, _SHARE * self.mbps * 1e6)
+
+    def read(self, arrivals_us: Sequence[int | None], rtt: float, now: float) -> None:
+        # A packet that was lost may not have passed the bottleneck, so only neighbours count.
+        pairs = itertools.pairwise(arrivals_us)
+        gaps = [(b - a) / 1e6 for a, b in pairs if a is not None and b is not None and b > a]
+        # After losses QUIC sends only a few packets at a time. Its pauses are not the link's, and
+        # hold probes and requests up, so the next train is no longer than it allows.
+        quickest = min([*gaps, *self._recent], default=0.0)
+        pause = max(2.5 * min(gaps, default=0), 4 * _TIMING_NOISE)
+        pause = min(pause, max(0.4 * rtt, 2.5 * quickest, 4 * _TIMING_NOISE))
+        burst = list(itertools.takewhile(lambda gap: gap < pause, gaps))
+        whole = len(burst) == self.length - 1
+        self.length = self.length + 1 if whole else max(len(burst) + 1, self.length // 2)
+        if gaps and not burst:  # either a pause, or the link has slowed: let the next one tell
+            self._recent.append(gaps[0])
+        elif (spacing := self._spacing_of(burst)) is not None:
+            self._recent.append(spacing)
+            self._spacing.add(statistics.median_low(self._recent), now)
+        room = _LONGEST_TRAIN_SECONDS / self._spacing.value if self.mbps > 0 else math.inf
+        self.length = int(max(min(self.length, wire.TRAIN_LENGTH, room), 2))
+
+    def _spacing_of(self, gaps: list[float]) -> float | None:
+        if gaps and (typical := statistics.median(gaps)) > _TIMING_NOISE:
+            return typical
+        if len(gaps) >= 4:
+            # A receiver that wakes late reads the first packets in a rush, and keeps pace after.
+            return max(statistics.fmean(gaps[first:]) for first in range(len(gaps) // 2))
+        # Too few to time, but enough to show that the link is faster than we thought.
+        return _TIMING_NOISE if gaps and not self._spacing.value <= _TIMING_NOISE else None

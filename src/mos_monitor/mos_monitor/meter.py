@@ -20,9 +20,7 @@ from offload_core.settings import LinkSettings
 
 PROBE_SECONDS = 0.1
 _FORGET_SECONDS = 5.0
-# Trains take this share of the link, up to a fixed rate. Probes add about 2 kB/s, both ways.
-_TRAIN_SHARE, _MOST_TRAIN_BITS_A_SECOND = 0.007, 20_000
-_TRAIN_BITS = wire.TRAIN_LENGTH * dispersion.PACKET_BITS
+_PROBE_BITS = 8 * 2 * 85  # there and back
 _SLOW_LINK_MBPS = 0.6  # below this, probes are spaced out to stay within 2% of it
 
 
@@ -32,9 +30,8 @@ class Meter:
         self._lock = threading.Lock()
         self._rtt = Smoothed(settings.smoothing_time)
         self._loss = Smoothed(settings.loss_smoothing_time)
-        self._spacing = Smoothed(settings.smoothing_time)
+        self._speed = dispersion.Speedometer(settings.smoothing_time)
         self._recent_rtts: collections.deque[float] = collections.deque(maxlen=3)
-        self._recent_spacings: collections.deque[float] = collections.deque(maxlen=3)
         self._numbers = itertools.count(secrets.randbits(12))
         self._unanswered: dict[int, float] = {}  # when each was sent, oldest first
         self._loss_clock = 0.0  # stands still in an outage
@@ -56,19 +53,26 @@ class Meter:
             recent = self._unanswered.items()
             self._unanswered = {n: sent for n, sent in recent if now - sent < _FORGET_SECONDS}
             self._unanswered[number] = self._last_probe = time.monotonic()
-        self.server.probe(probe)
-        budget = min(_MOST_TRAIN_BITS_A_SECOND, _TRAIN_SHARE * speed * 1e6)
-        if self.server.reachable and now - self._last_train > _TRAIN_BITS / budget:
+        self.server.probe("probe", probe)
+        if self.server.reachable and now - self._last_train > self._speed.seconds_between:
             self._last_train, self._train_is_unread = now, True
             padding = bytes(dispersion.PADDING_BYTES)
-            train = (wire.Carriage(number, index, padding) for index in range(wire.TRAIN_LENGTH))
-            self.server.probe(*map(wire.encode, train))
+            train = (wire.Carriage(number, index, padding) for index in range(self._speed.length))
+            self.server.probe("train", *map(wire.encode, train))
 
     def status(self, problem: str) -> ServerStatus:
         sync = self.server.sync
         if self.server.reachable:
-            refusal = str(sync.refusal or "")
-            return self._measured._replace(unsynced_bytes=sync.unsynced_bytes, problem=refusal)
+            # Two probes overdue show a link that has stalled, before it counts as down.
+            waiting = list(self._unanswered.values())[1:2]
+            recent = max(
+                [self._measured.recent_rtt_ms, *(1e3 * (time.monotonic() - t) for t in waiting)]
+            )
+            return self._measured._replace(
+                recent_rtt_ms=recent,
+                unsynced_bytes=sync.unsynced_bytes,
+                problem=str(sync.refusal or ""),
+            )
         return self._measured._replace(
             reachable=False,
             loss_percent=100.0,
@@ -91,13 +95,16 @@ class Meter:
             for number in overtaken:
                 del self._unanswered[number]
         self._count_losses(len(overtaken))
-        rtt = max(arrived - sent - echo.held_us / 1e6, 0.0)
-        self._rtt.add(rtt, arrived)
-        self._recent_rtts.append(rtt)
+        # RTT leaves out the time that the probe's own bytes take, which speed accounts for.
+        rtt, speed = arrived - sent - echo.held_us / 1e6, self._speed.mbps
+        rtt -= min(_PROBE_BITS / speed / 1e6, rtt / 2) if speed > 0 else 0
+        self._rtt.add(max(rtt, 0.0), arrived)
+        self._recent_rtts.append(max(rtt, 0.0))
         if echo.arrivals and self._train_is_unread and sent > self._last_train:
-            self._read_train(echo.arrivals, arrived)
+            self._train_is_unread = False
+            self._speed.read(echo.arrivals, min(self._recent_rtts), arrived)
 
-        rtt_ms, speed = 1e3 * self._rtt.value, dispersion.PACKET_BITS / self._spacing.value / 1e6
+        rtt_ms, speed = 1e3 * self._rtt.value, self._speed.mbps
         loss = 100 * self._loss.value if self.server.sees_loss else math.nan
         self._measured = ServerStatus(
             name=self.server.name,
@@ -120,9 +127,3 @@ class Meter:
         for sample in (*[1.0] * lost, 0.0):
             self._loss_clock += PROBE_SECONDS
             self._loss.add(sample, self._loss_clock)
-
-    def _read_train(self, arrivals: list[int | None], now: float) -> None:
-        self._train_is_unread = False
-        if spacing := dispersion.packet_spacing(arrivals, min(self._recent_rtts)):
-            self._recent_spacings.append(spacing)
-            self._spacing.add(statistics.median_low(self._recent_spacings), now)

@@ -38,6 +38,14 @@ class UnknownMap(PlanningError):
     """A server does not hold the map version that a request names."""
 
 
+class LegFailed(PlanningError):
+    """One leg of a mission is impossible. It has the code of its cause."""
+
+    def __init__(self, leg: int, cause: PlanningError) -> None:
+        super().__init__(f"leg {leg}, from waypoint {leg} to {leg + 1}: {cause}")
+        self.leg, self.cause = leg, cause
+
+
 NONE = 0
 # Up to 209 these are Nav2's.
 CODES: dict[type[PlanningError], int] = {
@@ -69,6 +77,7 @@ def as_planning_error(error: BaseException) -> PlanningError:
 
 
 def code_of(error: PlanningError) -> int:
+    error = error.cause if isinstance(error, LegFailed) else error
     return next(CODES[kind] for kind in type(error).__mro__ if kind in CODES)
 
 

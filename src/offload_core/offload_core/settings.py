@@ -23,12 +23,18 @@ class LinkSettings(Settings, frozen=True):
 
 class DecisionSettings(Settings, frozen=True):
     policy: Annotated[
-        Literal["local", "cloud", "race", "knn", "logistic"],
+        Literal["adaptive", "local", "cloud", "race", "knn", "logistic"],
         about("How to choose where to plan"),
-    ] = "logistic"
+    ] = "adaptive"
     timeout: Annotated[
         float, about("For a request that gives none", "s", 0.001, LONGEST_TIMEOUT)
     ] = 10.0
+    mission_policy: Annotated[
+        Literal["solver", "phypo", "local"], about("How to share a mission's legs out")
+    ] = "solver"
+    mission_timeout: Annotated[
+        float, about("For a mission that gives none", "s", 0.001, LONGEST_TIMEOUT)
+    ] = 300.0
     patience: Annotated[
         float,
         about("Longest wait for a server before planning locally too", "s", 0, LONGEST_TIMEOUT),
@@ -47,6 +53,15 @@ class DecisionSettings(Settings, frozen=True):
             return Path(self.state_dir).expanduser()
         root = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
         return Path(root, "offload-planner", namespace.strip("/"))
+
+
+class EnergySettings(Settings, frozen=True):
+    cpu_power: Annotated[float, about("What one searching core draws", "W", 0.001, 1000)] = 2.0
+    radio_power: Annotated[float, about("What the radio adds while in use", "W", 0, 1000)] = 1.2
+    energy_weight_full: Annotated[
+        float, about("Weight of energy, against latency, on a full battery", "", 0, 1)
+    ] = 0.1
+    energy_weight_empty: Annotated[float, about("The same on an empty one", "", 0, 1)] = 0.9
 
 
 class NodeSettings(Settings, frozen=True):

@@ -30,10 +30,14 @@ def write_atomically(file: Path, content: bytes) -> None:
         Path(draft).unlink(missing_ok=True)
 
 
+def write(file: Path, state: msgspec.Struct) -> None:
+    write_atomically(file, msgspec.json.encode(state))
+
+
 def save(file: Path, state: msgspec.Struct) -> None:
-    """A full or read-only disk is reported, and stops nothing."""
+    """`write`, but a full or read-only disk is only reported, and stops nothing."""
     try:
-        write_atomically(file, msgspec.json.encode(state))
+        write(file, state)
     except OSError as error:
         _log.warning("%s could not be saved: %s", file, error.strerror)
 

@@ -16,7 +16,7 @@ from offload_core.codes import Refused
 from offload_core.place import LOCAL, Answer, Place, Request
 from offload_planner.trial import Trial
 
-_LOSERS_SECONDS = 0.5
+_LOSERS_SECONDS = 1.0
 _log = logging.getLogger(__name__)
 
 
@@ -45,7 +45,11 @@ class Contest:
         self.trials: list[Trial] = []
 
     def run(
-        self, starts: Mapping[str, float], cancel: Cancellation, sample_seconds: float = 0.0
+        self,
+        starts: Mapping[str, float],
+        cancel: Cancellation,
+        sample_seconds: float = 0.0,
+        watched: str | None = None,
     ) -> Trial:
         """The winner. When a place fails, the next that is waiting starts at once."""
         began = time.monotonic()
@@ -90,14 +94,17 @@ class Contest:
                     due[min(due, key=due.__getitem__)] = now
         finally:
             for trial in self.trials:
-                if trial.ended == math.inf:
+                if trial.ended == math.inf and (trial.place != watched or cancel.is_set()):
                     trial.cancel.set()
 
     def wait_for_losers(self) -> list[Trial]:
-        """Every trial that has ended, after a short wait for the cancelled ones."""
+        """Every trial that has ended, after a short wait for the losers."""
         deadline = time.monotonic() + _LOSERS_SECONDS
         while time.monotonic() < deadline and any(t.ended == math.inf for t in self.trials):
             self._next_to_end(deadline)
+        for trial in self.trials:
+            if trial.ended == math.inf:
+                trial.cancel.set()
         return [trial for trial in self.trials if trial.ended < math.inf]
 
     def _start(self, name: str) -> Trial:

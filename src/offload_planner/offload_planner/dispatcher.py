@@ -16,6 +16,7 @@ from offload_core.codes import Refused, ServerUnreachable, as_planning_error
 from offload_core.futures import settle
 from offload_core.place import LOCAL, Answer, Place, Request, Servers, ServerStatus
 from offload_planner.contest import Contest, Outdated
+from offload_planner.objective import Objective
 from offload_planner.policies.fixed import only
 from offload_planner.policies.policy import Choice, Policy, Situation, best_link
 from offload_planner.trial import Trial
@@ -64,7 +65,7 @@ class Dispatcher:
         self, maps: MapKeeper, local: Place, servers: Servers, policy: Policy, patience: float
     ) -> None:
         self.maps, self.local, self.servers, self.policy = maps, local, servers, policy
-        self.patience = patience
+        self.patience, self.objective = patience, Objective()
         self.observers: list[Callable[[Decision], object]] = []  # they must not block
         self._threads = ThreadPoolExecutor(2 * MOST_REQUESTS, "request")
         self._lock = threading.Lock()
@@ -96,7 +97,6 @@ class Dispatcher:
         for cancel in under_way:
             cancel.set()
         self._threads.shutdown()
-        self.policy.close()
 
     def _serve(
         self, future: Future[Outcome], request: Request, cancel: Cancellation, target: Target | None
@@ -108,7 +108,8 @@ class Dispatcher:
                 state, deciding = self.maps.current(), time.perf_counter()
                 statuses = self.servers.statuses()
                 usable = [each for each in statuses if may_take(each, urgent=request.urgent)]
-                situation = Situation(state, request, state.predicted_depth(request), usable)
+                depth = state.predicted_depth(request)
+                situation = Situation(state, request, depth, usable, self.objective)
                 choice = (
                     only(_resolve(target, statuses)) if target else self.policy.choose(situation)
                 )
@@ -117,7 +118,7 @@ class Dispatcher:
                 contest = Contest(self.maps, state.planner, request, self._places(statuses))
                 starts = choice.starts if target else self._with_fallback(choice, request)
                 try:
-                    winner = contest.run(starts, cancel, choice.sample_seconds)
+                    winner = contest.run(starts, cancel, choice.sample_seconds, choice.watched)
                 except Outdated:
                     continue
                 assert winner.answer

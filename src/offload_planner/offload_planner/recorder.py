@@ -11,6 +11,7 @@ from offload_planner.dispatcher import Decision
 
 # Long enough that the answer has left before this thread competes for the interpreter.
 _DELAY_SECONDS = 0.02
+_IDLE_SECONDS = 2.0  # consumers are called this often even with nothing, to sample the link
 _MOST_WAITING = 10_000
 _log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ class Recorder:
 
     def _run(self) -> None:
         while self._waiting or not self._closed.is_set():
-            self._arrived.wait()
+            self._arrived.wait(_IDLE_SECONDS)
             self._closed.wait(_DELAY_SECONDS)
             self._arrived.clear()
             if self._closed.is_set():

@@ -16,6 +16,9 @@ COMMANDS = {
     "serve": "Run a planning server",
     "router": "Run a router, behind which servers may come and go",
     "certs": "Make a fleet's certificates, add members and revoke them",
+    "calibrate": "Train the paper's classifiers on your own map and server",
+    "report": "Make an HTML page, and CSV, of the decision log",
+    "reproduce": "Rerun a paper's experiments",
     "doctor": "Check a set-up, and say what is wrong",
 }
 _NEED_ROS = ("rclpy", "offload_interfaces", "nav_msgs", "geometry_msgs", "builtin_interfaces")

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
@@ -14,17 +12,14 @@ from matplotlib.transforms import Affine2D
 from grid_planner import Grid
 from grid_planner.compiled import Array
 from offload_core.colours import colour_of
+from offload_core.thumbnail import thumbnail
 
 _MOST_PIXELS = 1200
-_UNKNOWN_SHADE = 30
 
 
 def draw_map(axes: Axes, grid: Grid) -> None:
-    shades = np.where(grid.cells < 0, np.int8(_UNKNOWN_SHADE), grid.cells)
-    # Each pixel shows the worst of its cells, so that thin walls stay visible.
-    step = math.ceil(max(shades.shape) / _MOST_PIXELS)
-    for axis in (0, 1):
-        shades = np.maximum.reduceat(shades, np.arange(0, shades.shape[axis], step), axis)
+    grid = thumbnail(grid, _MOST_PIXELS)
+    shades = grid.cells
     placed = Affine2D().scale(grid.resolution).rotate(grid.yaw).translate(*grid.origin[:2])
     image = axes.imshow(
         shades, "Greys", vmin=0, vmax=115, origin="lower", extent=(0, grid.width, 0, grid.height)
@@ -45,7 +40,7 @@ def paths_figure(grid: Grid, paths: Sequence[tuple[str, Array]]) -> Figure:
         (lines[place],) = axes.plot(
             *points.T[:2], "o-", color=colour_of(place), markevery=[0, -1], markersize=4
         )
-    axes.legend(lines.values(), lines.keys(), title="Planned by", loc="upper right")
+    axes.legend(lines.values(), lines, title="Planned by", loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 

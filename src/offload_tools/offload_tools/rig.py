@@ -6,6 +6,7 @@ import contextlib
 import secrets
 import tempfile
 import time
+from collections.abc import Sequence
 
 from nav_msgs.msg import OccupancyGrid
 
@@ -21,42 +22,49 @@ from offload_tools.emulated_link import Conditions, EmulatedLink
 from offload_tools.server_process import ServerProcess
 from offload_tools.slowed import Slowed
 
-_SETTLE_SECONDS = 30.0
+_SETTLE_SECONDS = 60.0
 
 
-class Rig:
-    """It keeps to loopback and its own namespace, so that it cannot command a real drone."""
+class Rig(contextlib.ExitStack):
+    """Owns a server behind a link. Use it in a `with`."""
+
+    def __init__(self, conditions: Conditions, *server_flags: str) -> None:
+        super().__init__()
+        keep_to_loopback()
+        warm_up()  # before the server starts, or both would compile
+        self.server = self.enter_context(contextlib.closing(ServerProcess(*server_flags)))
+        self.link = self.enter_context(
+            contextlib.closing(EmulatedLink(self.server.port, conditions))
+        )
+        self.server.wait_until_ready()
+
+
+class RiggedDrone(contextlib.ExitStack):
+    """A drone's nodes and a client, in a namespace of their own: it cannot command a real drone."""
 
     def __init__(
         self,
-        conditions: Conditions,
+        link: EmulatedLink,
         slowdown: float,
         planning: PlannerSettings,
         deciding: DecisionSettings,
-        *server_flags: str,
         namespace: str = "",
+        ros_arguments: Sequence[str] = (),
     ) -> None:
-        keep_to_loopback()
-        warm_up()  # before the server starts, or both would compile
-        self.namespace = namespace or f"/offload_{secrets.token_hex(4)}"
-        self.cpu = Slowed(slowdown)
-        with contextlib.ExitStack() as stack:
-            self.server = stack.enter_context(contextlib.closing(ServerProcess(*server_flags)))
-            self.link = stack.enter_context(
-                contextlib.closing(EmulatedLink(self.server.port, conditions))
-            )
-            self.client = stack.enter_context(contextlib.closing(Client(self.namespace)))
-            self._maps = self.client.node.create_publisher(OccupancyGrid, "map", LATCHED)
-            folder = deciding.state_dir or stack.enter_context(tempfile.TemporaryDirectory())
-            link = LinkSettings(cloud=(self.link.address,))
-            self.server.wait_until_ready()
-            self.drone = Drone(
-                ["--ros-args", "-r", f"__ns:={self.namespace}"],
-                defaults=[planning, link, deciding.changed({"state_dir": folder})],
-                search=self.cpu,
-            )
-            stack.callback(self.drone.close)
-            self.close = stack.pop_all().close
+        super().__init__()
+        self.namespace, self.cpu = namespace or f"/offload_{secrets.token_hex(4)}", Slowed(slowdown)
+        self.client = self.enter_context(contextlib.closing(Client(self.namespace)))
+        self._maps = self.client.node.create_publisher(OccupancyGrid, "map", LATCHED)
+        folder = deciding.state_dir or self.enter_context(tempfile.TemporaryDirectory())
+        settings = [
+            planning,
+            LinkSettings(cloud=(link.address,)),
+            deciding.changed({"state_dir": folder}),
+        ]
+        ros = ["--ros-args", "-r", f"__ns:={self.namespace}", *ros_arguments]
+        self.drone = self.enter_context(
+            contextlib.closing(Drone(ros, defaults=settings, search=self.cpu))
+        )
 
     @property
     def status(self) -> ServerStatus:
@@ -71,6 +79,7 @@ class Rig:
             with contextlib.suppress(NoMap):
                 planner, status = self.drone.dispatcher.maps.current().planner, self.status
                 if planner.grid.name == name and status.reachable and not status.unsynced_bytes:
+                    self.drone.predictor.efforts.wait()
                     return planner
             time.sleep(0.01)
         raise ServerUnreachable(f"the map did not reach the server: {self.status.problem}")

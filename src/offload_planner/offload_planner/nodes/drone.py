@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 from collections.abc import Sequence
 from typing import Literal, get_args
 
 from geometry_msgs.msg import PoseStamped
-from offload_interfaces.action import PlanPath
+from offload_interfaces.action import PlanMission, PlanPath
 from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import BatteryState
 
 from grid_planner import PlannerSettings, warm_up
 from grid_planner.settings import Settings
@@ -26,19 +29,24 @@ from offload_core.ros.action_client import FutureActionClient
 from offload_core.ros.action_server import FutureActionServer
 from offload_core.ros.parameters import read_settings
 from offload_core.ros.runtime import RosLogHandler, Runtime
-from offload_core.settings import DecisionSettings, LinkSettings, NodeSettings
+from offload_core.settings import DecisionSettings, EnergySettings, LinkSettings, NodeSettings
+from offload_planner.decision_log import DecisionLog
 from offload_planner.dispatcher import Dispatcher
 from offload_planner.flight import Flight
+from offload_planner.missions.planner import MissionPlanner
 from offload_planner.nodes.action_places import ActionPlace, ActionServers
+from offload_planner.nodes.missions import plan_mission
 from offload_planner.nodes.outputs import DecisionPublisher, PlanPublisher
 from offload_planner.nodes.poses import Poses
 from offload_planner.nodes.requests import Planning, fly_to, plan_path
+from offload_planner.objective import Objective
 from offload_planner.policies import make_policy
+from offload_planner.prediction.predictor import Predictor
 from offload_planner.recorder import Recorder
 
 Role = Literal["all", "decision", "local", "bridge"]
 ROLES = get_args(Role)
-GROUPS = (PlannerSettings, LinkSettings, DecisionSettings, NodeSettings)
+GROUPS = (PlannerSettings, LinkSettings, DecisionSettings, EnergySettings, NodeSettings)
 _PEER_START_SECONDS = 60.0  # the local planner may have to compile
 _log = logging.getLogger(__name__)
 
@@ -68,7 +76,7 @@ class Drone:
         self.node = self._runtime.node(name, holds_parameters=True)
         given = {type(group): group for group in defaults}
         groups = read_settings(self.node, *(given.get(kind) or kind() for kind in GROUPS))
-        self._planner, self._link, self._deciding, self._ros = groups
+        self._planner, self._link, self._deciding, self._energy, self._ros = groups
         self._folder = self._deciding.state_folder(self.node.get_namespace())
 
     def _assemble(self, search: work_queue.Search) -> None:
@@ -80,7 +88,12 @@ class Drone:
         MapListener(map_node, maps, self._ros)
         poses = Poses(self._node("pose_listener", shared=True), self._ros)
 
-        policy = make_policy(self._deciding.policy if decides else LOCAL, self._folder)
+        self.predictor = self._stack.enter_context(contextlib.closing(Predictor(self._folder)))
+        if decides:
+            maps.listen(lambda state: self.predictor.efforts.follow(state.planner))
+        policy = make_policy(
+            self._deciding.policy if decides else LOCAL, self.predictor, self._folder
+        )
         places = self._local(search), self._servers(maps)
         self.dispatcher = Dispatcher(maps, *places, policy, self._deciding.patience)
         flight = (
@@ -96,10 +109,25 @@ class Drone:
             for tier in TIERS:
                 self._serve(bridge, planning, tier)
         if decides:
-            self._serve(self._node("decision"), planning, None)
-            self.node.create_subscription(
-                PoseStamped, "goal_pose", lambda pose: fly_to(planning, pose), 10
-            )
+            self._decide(planning)
+
+    def _decide(self, planning: Planning) -> None:
+        self._serve(self._node("decision"), planning, None)
+        missions = MissionPlanner(self.dispatcher, self.predictor, self._deciding)
+        self._stack.callback(missions.close)
+        begin, keep = plan_mission(planning, missions), self._ros.result_timeout
+        FutureActionServer(self._node("missions"), PlanMission, "plan_mission", begin, keep)
+        self.node.create_subscription(
+            PoseStamped, "goal_pose", lambda pose: fly_to(planning, pose), 10
+        )
+        self.node.create_subscription(
+            BatteryState, "battery_state", self._on_battery, qos_profile_sensor_data
+        )
+
+    def _on_battery(self, battery: BatteryState) -> None:
+        # MAVROS reports a charge that it does not know as negative.
+        charge = battery.percentage if battery.percentage >= 0 else math.nan
+        self.dispatcher.objective = Objective.at(self._energy, charge)
 
     def _node(self, name: str, *, shared: bool = False) -> Node:
         """Every role has the `shared` nodes, so they bear its name where they could clash."""
@@ -125,7 +153,9 @@ class Drone:
         return fleet
 
     def _flight(self, maps: MapKeeper, poses: Poses, monitor: MapMonitor) -> Flight:
-        recorder = Recorder(DecisionPublisher(self.node, monitor).publish)
+        log = DecisionLog(self._folder, self._deciding.log_size, self.dispatcher.servers.statuses)
+        self._stack.callback(log.close)
+        recorder = Recorder(DecisionPublisher(self.node, monitor).publish, log.write)
         self.dispatcher.observers.append(recorder.add)
         self._stack.callback(recorder.close)
         flight = Flight(

@@ -47,7 +47,7 @@ class DecisionPublisher:
                 self._decisions.publish(self._message(decision))
 
     def _message(self, decision: Decision) -> msg.Decision:
-        state, request, depth, _ = decision.situation
+        state, request, depth = decision.situation[:3]
         now, outcome = self._clock.now().to_msg(), decision.outcome
         message = msg.Decision(
             header=Header(frame_id=state.frame, stamp=now),

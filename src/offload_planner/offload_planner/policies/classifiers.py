@@ -106,9 +106,6 @@ class Classifier:
                 if self._training.fit is not None:
                     _log.info("Trained %s on %d races", self.name, len(rows))
 
-    def close(self) -> None:
-        pass
-
     def _adopt(self, training: Training) -> None:
         if training.fit is not None:
             table = np.array(training.rows, float).reshape(-1, 3)

@@ -32,6 +32,3 @@ class Fixed:
 
     def learn(self, situation: Situation, choice: Choice, trials: Sequence[Trial]) -> None:
         pass
-
-    def close(self) -> None:
-        pass

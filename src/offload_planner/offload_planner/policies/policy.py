@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from map_monitor.effort import Effort
 from map_monitor.keeper import MapState
 from offload_core.place import Request, ServerStatus
+from offload_planner.objective import Objective
 from offload_planner.trial import Trial
 
 RACE = "race"
@@ -17,6 +19,7 @@ class Situation(NamedTuple):
     request: Request
     depth: float  # predicted, in cells
     servers: Sequence[ServerStatus]  # those that may take the request
+    objective: Objective
 
 
 class Prediction(NamedTuple):
@@ -31,7 +34,8 @@ class Choice(NamedTuple):
     starts: Mapping[str, float]  # seconds after which each place starts, if there is no answer yet
     predictions: Mapping[str, Prediction] = {}
     sample_seconds: float = 0.0  # search locally this long at once, only to measure the drone
-    features: tuple[float, ...] = ()  # whatever the policy wants back when it learns
+    watched: str | None = None  # a server that may finish even if it loses, to be measured
+    effort: Effort | None = None
 
 
 class Policy(Protocol):
@@ -42,9 +46,6 @@ class Policy(Protocol):
 
     def learn(self, situation: Situation, choice: Choice, trials: Sequence[Trial]) -> None:
         """After the answer has been given, and every trial has ended."""
-
-    def close(self) -> None:
-        """Keep what was learned."""
 
 
 def best_link(servers: Sequence[ServerStatus]) -> ServerStatus:

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import logging
 import math
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,14 +15,18 @@ from grid_planner.compiled import Array
 from offload_core.ros import messages
 from offload_core.settings import DecisionSettings
 from offload_tools import generated, pictures
+from offload_tools.client import Client
 from offload_tools.emulated_link import DEAD, Conditions
 from offload_tools.flags import add_settings, between, read_settings
-from offload_tools.rig import Rig
+from offload_tools.rig import Rig, RiggedDrone
+from offload_tools.traces import Replay, Trace
 
 GOOD, POOR = Conditions(10, 0.0, 80), Conditions(260, 0.03, 2)
 SPELLS = (("good", GOOD, 12), ("poor", POOR, 6), ("dead", DEAD, 6), ("good", GOOD, 12))
 _NOTICE_SECONDS = 1.5  # for the monitor to see a change
 _RECONNECT_SECONDS = 5.0
+_TRACE_PAUSE_SECONDS = 0.7
+_STYLES = {"local": "yellow", "cloud": "cyan"}
 _COLUMNS = "{:>3}  {:5} {:>4} {:>7}  {:>8}  {:10} {:>9} {:>13} {:>13}"
 
 
@@ -48,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=between(0, 2**32), default=0, help="Of the city and requests"
     )
+    parser.add_argument("--trace", metavar="CSV", type=Path, help="Replay this link instead")
     parser.add_argument("--namespace", default="", help="For the nodes; by default a random one")
     add_settings(parser, DecisionSettings(), only=("policy", "state_dir"))
     add_settings(parser, PlannerSettings())
@@ -55,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     console = Console(highlight=False, soft_wrap=True, markup=False)
+    trace = Trace(arguments.trace) if arguments.trace else None
     grid = load_map(arguments.map) if arguments.map else generated.city(seed=arguments.seed)
     planning, deciding = (
         read_settings(arguments, PlannerSettings()),
@@ -71,10 +77,11 @@ def run(arguments: argparse.Namespace) -> int:
     )
     logging.getLogger().setLevel(logging.ERROR)
     rows: list[Row] = []
-    with contextlib.closing(
-        Rig(GOOD, arguments.slowdown, planning, deciding, namespace=arguments.namespace)
-    ) as rig:
-        rig.show(grid)
+    with (
+        Rig(GOOD) as rig,
+        RiggedDrone(rig.link, arguments.slowdown, planning, deciding, arguments.namespace) as drone,
+    ):
+        drone.show(grid)
         heads = (
             "",
             "link",
@@ -87,42 +94,46 @@ def run(arguments: argparse.Namespace) -> int:
             "always cloud",
         )
         console.print(_COLUMNS.format(*heads), style="bold")
-        for name, conditions, count in SPELLS:
-            _change_link(rig, conditions)
-            for _ in range(count):
-                start, goal = next(requests)
-                status = rig.status
-                rows.append(row := _ask(rig, start, goal))
-                link = (
-                    name,
-                    f"{status.mos:.1f}",
-                    _ms(status.rtt_ms / 1e3) if status.reachable else "down",
-                )
-                cells = f"{math.dist(start, goal):.1f} m", row.planned_by, *map(_ms, row[2:])
-                console.print(
-                    _COLUMNS.format(len(rows), *link, *cells),
-                    style=_STYLES.get(row.planned_by, "red"),
-                )
+        weather = _replayed(rig, trace) if trace else _spells(rig, drone)
+        for name, (start, goal) in zip(weather, requests, strict=False):
+            status = drone.status
+            rows.append(row := _ask(drone.client, start, goal))
+            link = (
+                name,
+                f"{status.mos:.1f}",
+                _ms(status.rtt_ms / 1e3) if status.reachable else "down",
+            )
+            cells = f"{math.dist(start, goal):.1f} m", row.planned_by, *map(_ms, row[2:])
+            console.print(
+                _COLUMNS.format(len(rows), *link, *cells), style=_STYLES.get(row.planned_by, "red")
+            )
     console.print(_summary(rows))
     pictures.save_paths(grid, [row[:2] for row in rows if len(row.points)], arguments.png)
     console.print(f"Saved a picture of the paths as {arguments.png}")
     return int(any(math.isnan(row.chosen) for row in rows))
 
 
-_STYLES = {"local": "yellow", "cloud": "cyan"}
+def _spells(rig: Rig, drone: RiggedDrone) -> Iterator[str]:
+    """Change the link, and give its name before each request."""
+    for name, conditions, count in SPELLS:
+        rig.link.set(conditions)
+        time.sleep(_NOTICE_SECONDS)
+        deadline = time.monotonic() + _RECONNECT_SECONDS
+        while conditions != DEAD and not drone.status.reachable and time.monotonic() < deadline:
+            time.sleep(0.05)
+        yield from [name] * count
 
 
-def _change_link(rig: Rig, conditions: Conditions) -> None:
-    rig.link.set(conditions)
-    time.sleep(_NOTICE_SECONDS)
-    deadline = time.monotonic() + _RECONNECT_SECONDS
-    while conditions != DEAD and not rig.status.reachable and time.monotonic() < deadline:
-        time.sleep(0.05)
+def _replayed(rig: Rig, trace: Trace) -> Iterator[str]:
+    rig.callback(Replay(trace, rig.link).close)
+    while True:
+        time.sleep(_TRACE_PAUSE_SECONDS)
+        yield "trace"
 
 
-def _ask(rig: Rig, start: generated.Point, goal: generated.Point) -> Row:
-    chosen = rig.client.timed(start, goal, follow=True)
-    alone = [rig.client.timed(start, goal, f"{side}/plan_path") for side in ("local", "cloud")]
+def _ask(client: Client, start: generated.Point, goal: generated.Point) -> Row:
+    chosen = client.timed(start, goal, follow=True)
+    alone = [client.timed(start, goal, f"{side}/plan_path") for side in ("local", "cloud")]
     times = [math.nan if result.error_code else seconds for result, seconds in (chosen, *alone)]
     result = chosen[0]
     return Row(result.planned_by or result.error_msg, messages.points_of(result.path), *times)

@@ -5,15 +5,19 @@ import contextlib
 import json
 import logging
 import time
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from grid_planner import PlannerSettings, PlanningError, load_map, warm_up
-from offload_core.codes import InvalidRequest, code_of
+from offload_core.codes import InvalidRequest, LegFailed, code_of
 from offload_core.place import Request
 from offload_core.settings import DecisionSettings, LinkSettings
+from offload_planner.missions.planner import Mission
 from offload_tools.flags import add_settings, read_settings
 from offload_tools.standalone import Standalone
+from offload_tools.waypoints import read_waypoints
 
 # One request has nothing to learn from, so a server that is given is simply used.
 _DEFAULTS = DecisionSettings(policy="cloud", timeout=60.0)
@@ -25,12 +29,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("map", metavar="MAP", help="A map_server .yaml or a Moving AI .map")
     for end in ("start", "goal"):
         parser.add_argument(f"--{end}", nargs="+", type=float, metavar="X Y [Z]", help="In metres")
+    parser.add_argument("--waypoints", metavar="FILE", type=Path, help="A mission: CSV or YAML")
     parser.add_argument("--json", action="store_true", help="Print the result as JSON")
     parser.add_argument("--png", metavar="FILE", type=Path, help="Save a picture of the path")
     parser.add_argument("--urgent", action="store_true", help="Use only this machine and the edge")
     add_settings(parser, PlannerSettings())
     add_settings(parser, LinkSettings(), only=("cloud", "edge", "certs"))
-    add_settings(parser, _DEFAULTS, only=("policy", "timeout", "patience", "shorten", "state_dir"))
+    add_settings(
+        parser,
+        _DEFAULTS,
+        only=(
+            "policy",
+            "mission_policy",
+            "mission_timeout",
+            "local_workers",
+            "timeout",
+            "patience",
+            "shorten",
+            "state_dir",
+        ),
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -38,47 +56,61 @@ def run(arguments: argparse.Namespace) -> None:
         result = _plan(arguments)
     except PlanningError as error:
         if arguments.json:
-            print(json.dumps({"error_code": code_of(error), "error_msg": str(error)}))
+            leg = {"failed_leg": error.leg} if isinstance(error, LegFailed) else {}
+            print(json.dumps({"error_code": code_of(error), "error_msg": str(error)} | leg))
         raise
     if arguments.json:
         print(json.dumps(result | {"error_code": 0, "error_msg": ""}))
         return
-    print(
-        "Cost {cost:.6f}, length {length:.3f} m, planned by {planned_by} "
-        "in {planning_time:.4f} s".format(**result)
-    )
+    places = result["planned_by"]
+    if not isinstance(places, str):
+        places = ", ".join(f"{name} ({legs} legs)" for name, legs in Counter(places).items())
+    cost, length, seconds = result["cost"], result["length"], result["planning_time"]
+    print(f"Cost {cost:.6f}, length {length:.3f} m, planned by {places} in {seconds:.4f} s")
     for point in result["points"]:
         print(*(f"{value:.3f}" for value in point))
 
 
+def _waypoints(arguments: argparse.Namespace) -> Sequence[Sequence[float]]:
+    ends = arguments.start, arguments.goal
+    if arguments.waypoints and not any(ends):
+        return read_waypoints(arguments.waypoints)
+    if arguments.waypoints or not all(end and len(end) in (2, 3) for end in ends):
+        raise InvalidRequest("give either --start X Y [Z] and --goal X Y [Z], or --waypoints FILE")
+    return ends
+
+
 def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
-    if not all(end and len(end) in (2, 3) for end in (arguments.start, arguments.goal)):
-        raise InvalidRequest("give both --start X Y [Z] and --goal X Y [Z]")
-    planning, link = (
-        read_settings(arguments, PlannerSettings()),
-        read_settings(arguments, LinkSettings()),
-    )
-    deciding, grid = read_settings(arguments, _DEFAULTS), load_map(arguments.map)
+    waypoints, planning = _waypoints(arguments), read_settings(arguments, PlannerSettings())
+    link, deciding = read_settings(arguments, LinkSettings()), read_settings(arguments, _DEFAULTS)
+    grid = load_map(arguments.map)
     with contextlib.closing(Standalone(grid, planning, link, deciding)) as system:
         warm_up()
+        missions = system.missions if arguments.waypoints else None
         if not system.fleet.wait_until_synced(_CONNECT_SECONDS):
             for status in system.fleet.statuses():
-                _log.warning("%s is not ready: %s", status.name, status.problem or "still syncing")
-        began = time.monotonic()
-        ends, flags = (arguments.start, arguments.goal), (arguments.urgent, deciding.shorten)
-        outcome = system.dispatcher.submit(
-            Request(*ends, began + deciding.timeout, *flags)
-        ).result()
-        seconds, route = time.monotonic() - began, outcome.answer.route
+                if status.problem or status.unsynced_bytes:
+                    _log.warning(
+                        "%s is not ready: %s", status.name, status.problem or "still syncing"
+                    )
+        began, flags = time.monotonic(), (arguments.urgent, deciding.shorten)
+        if missions:
+            terms = Request((), (), began + deciding.mission_timeout, *flags)
+            mission = missions.submit(waypoints, terms).result()
+        else:
+            request = Request(waypoints[0], waypoints[1], began + deciding.timeout, *flags)
+            mission = Mission([system.dispatcher.submit(request).result()])
+        seconds, route = time.monotonic() - began, mission.route
     if arguments.png:
         from offload_tools import pictures  # late, as Matplotlib takes long to load
 
-        pictures.save_paths(grid, [(outcome.planned_by, route.points)], arguments.png)
+        paths = [(leg.planned_by, leg.answer.route.points) for leg in mission.legs]
+        pictures.save_paths(grid, paths, arguments.png)
     return {
         "points": route.points.tolist(),
         "cost": route.cost,
         "length": route.length,
         "expanded": route.expanded,
-        "planned_by": outcome.planned_by,
+        "planned_by": mission.planned_by if arguments.waypoints else mission.planned_by[0],
         "planning_time": seconds,
     }

@@ -1,0 +1,48 @@
+"""Benchmarks that come in parts, each of which owns some servers, links and drones."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from common import Report, parser
+from grid_planner import Planner, warm_up
+from mos_monitor.fleet import Fleet
+from offload_core.settings import LinkSettings
+from offload_tools.server_process import ServerProcess
+
+Rows = Iterator[tuple[object, ...]]  # the first is the heads
+
+
+class Bench(contextlib.ExitStack):
+    def __init__(self, data: Path) -> None:
+        super().__init__()
+        self.data = data
+
+    def own(self, thing: Any) -> Any:
+        return self.enter_context(contextlib.closing(thing))
+
+    def server(self, *flags: str, **options: Any) -> ServerProcess:
+        return self.own(ServerProcess("--no-prepare", *flags, **options)).wait_until_ready()
+
+    def drone(self, address: str, planner: Planner | None = None) -> Fleet:
+        fleet = self.own(Fleet(LinkSettings(cloud=(address,))))
+        if planner:
+            fleet.follow(planner)
+        return fleet
+
+
+def run_parts(name: str, description: str | None, *parts: Callable[[Bench], Rows]) -> None:
+    flags, named = parser(description), {part.__name__: part for part in parts}
+    flags.add_argument("--only", nargs="+", choices=named, default=list(named))
+    arguments = flags.parse_args()
+    report = Report(arguments.out, name)
+    logging.disable(logging.WARNING)
+    warm_up()
+    for part in arguments.only:
+        with Bench(arguments.data) as bench:
+            rows = named[part](bench)
+            report.table([str(head) for head in next(rows)], rows)

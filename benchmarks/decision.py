@@ -1,0 +1,250 @@
+"""Every policy against an oracle, live, through real nodes and sockets.
+
+Each policy has a drone of its own on one link and one server. A trace moves on one second for each
+request, and holds while the drones take that request one at a time, in a random order. The oracle
+takes the quicker of `local` and `cloud`, so its two times are measured apart.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import logging
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from common import Report, parser
+from grid_planner import Grid, PlannerSettings, load_map
+from map_monitor.depth import DepthModel
+from offload_core import stored
+from offload_core.settings import DecisionSettings, LinkSettings
+from offload_planner.policies import classifiers
+from offload_tools import generated, labelling
+from offload_tools.emulated_link import Conditions
+from offload_tools.rig import Rig, RiggedDrone
+from offload_tools.standalone import Standalone
+from offload_tools.traces import Trace
+
+POLICIES = ("local", "cloud", "knn", "logistic", "race", "adaptive")
+STEADY, QUICK = Conditions(5, 0, 100), Conditions(1, 0, 1000)
+WARM_UP = 50
+Link = Callable[[float], Conditions]
+
+
+class Sample(NamedTuple):
+    seconds: dict[str, float]
+    decisions: dict[str, Any]
+
+    @property
+    def oracle(self) -> float:
+        return min(self.seconds["local"], self.seconds["cloud"])
+
+    @property
+    def offloading_pays(self) -> bool:
+        return (
+            self.seconds["cloud"] < self.seconds["local"]
+            and self.decisions["cloud"].outcome.planned_by == "cloud"
+        )
+
+    @property
+    def is_clear(self) -> bool:
+        return max(self.seconds["local"], self.seconds["cloud"]) > 1.1 * self.oracle
+
+    def picked_right(self, policy: str) -> bool:
+        return (self.decisions[policy].choice.favourite != "local") == self.offloading_pays
+
+
+def train(
+    rig: Rig, grids: list[Grid], links: dict[str, Link], slowdowns: list[float], folder: Path
+) -> None:
+    """The paper's models, for each speed of drone, on every link but on other maps."""
+    samples = []
+    for grid, link in itertools.product(grids, links.values()):
+        rig.link.set(link(400))
+        servers, deciding = (
+            LinkSettings(cloud=(rig.link.address,)),
+            DecisionSettings("local", state_dir=str(folder)),
+        )
+        with contextlib.closing(Standalone(grid, PlannerSettings(), servers, deciding)) as system:
+            system.fleet.wait_until_synced(60)
+            requests = generated.mixed_requests(system.maps.current().planner, 20, len(samples))
+            samples += [labelling.sample(system, *ends) for ends in requests]
+    for slowdown in slowdowns:
+        slowed = [s._replace(local_seconds=slowdown * s.local_seconds) for s in samples]
+        training = classifiers.train(labelling.rows_of(slowed, DepthModel()))
+        stored.write(folder / str(slowdown) / classifiers.FILE_NAME, training)
+
+
+class Squadron(contextlib.ExitStack):
+    def __init__(self, rig: Rig, slowdown: float, trained: Path, policies: Any = POLICIES) -> None:
+        super().__init__()
+        self.rig, self.drones, self.last = rig, {}, {}
+        rig.link.set(QUICK)
+        for policy in policies:
+            folder = str(trained / str(slowdown)) if policy in ("knn", "logistic") else ""
+            deciding = DecisionSettings(policy, state_dir=folder, log_size=0 if folder else 64)
+            drone = self.enter_context(RiggedDrone(rig.link, slowdown, PlannerSettings(), deciding))
+            drone.drone.dispatcher.observers.append(lambda d, p=policy: self.last.update({p: d}))
+            self.drones[policy] = drone
+
+    def show(self, grid: Grid) -> Any:
+        self.rig.link.set(QUICK)
+        planner = [drone.show(grid) for drone in self.drones.values()][-1]
+        ends = generated.random_requests(planner, 1, near=grid.resolution * grid.width / 2)[0]
+        for drone, side in itertools.product(self.drones.values(), ("local", "cloud")):
+            drone.client.timed(*ends, f"{side}/plan_path")  # the first search pages its memory in
+        return planner
+
+    def ask(self, ends: Any, policies: Any = POLICIES) -> Sample:
+        seconds = {}
+        for policy in random.sample(policies, len(policies)):
+            self.last.pop(policy, None)
+            result, seconds[policy] = self.drones[policy].client.timed(*ends)
+            assert result.error_code == 0, result.error_msg
+            while policy not in self.last:
+                time.sleep(0.001)
+        return Sample(seconds, dict(self.last))
+
+
+def fly(
+    squadron: Squadron, grids: list[Grid], link: Link, count: int, seed: int
+) -> Iterator[Sample]:
+    clock, warm_up = itertools.count(), WARM_UP // len(grids)
+    for grid in grids:
+        requests = generated.mixed_requests(
+            squadron.show(grid), warm_up + count // len(grids), seed
+        )
+        for index, ends in enumerate(requests):
+            squadron.rig.link.set(link(next(clock)))
+            if index < warm_up:
+                squadron.ask(ends, ["adaptive"])
+            else:
+                yield squadron.ask(ends)
+
+
+def mean_ms(samples: list[Sample], policy: str = "") -> float:
+    return 1e3 * statistics.fmean(s.seconds[policy] if policy else s.oracle for s in samples)
+
+
+def condition_row(name: str, samples: list[Sample]) -> list[object]:
+    pays, over = (
+        np.mean([s.offloading_pays for s in samples]),
+        mean_ms(samples, "adaptive") / mean_ms(samples) - 1,
+    )
+    return [
+        name,
+        f"{pays:.0%}",
+        mean_ms(samples),
+        *(mean_ms(samples, p) for p in POLICIES),
+        f"{over:+.1%}",
+    ]
+
+
+def policy_row(policy: str, samples: list[Sample]) -> list[object]:
+    def share(flags: Any) -> str:
+        return f"{statistics.fmean(flags):.1%}"
+
+    picks = [
+        share(s.picked_right(policy) for s in some)
+        for some in ([s for s in samples if s.is_clear], samples)
+    ]
+    return [
+        policy,
+        f"{mean_ms(samples, policy) / mean_ms(samples) - 1:+.1%}",
+        1e3 * float(np.percentile([s.seconds[policy] for s in samples], 99)),
+        *(["n/a"] * 2 if policy == "race" else picks),
+        share(len(s.decisions[policy].trials) > 1 for s in samples),
+        1e3 * statistics.median(s.decisions[policy].decision_seconds for s in samples),
+    ]
+
+
+def recovery(rig: Rig, grid: Grid, folder: Path, seed: int) -> Iterator[list[object]]:
+    policies, near, far = ["local", "cloud", "adaptive"], Conditions(20), Conditions(400)
+    changes = [
+        ("", 1, near),
+        ("CPU 1× to 8×", 8, near),
+        ("RTT 20 to 400 ms", 8, far),
+        ("RTT back", 8, near),
+        ("CPU back", 1, near),
+    ]
+    with Squadron(rig, 1, folder, policies) as squadron:
+        planner = squadron.show(grid)
+        for name, slowdown, conditions in changes:
+            rig.link.set(conditions)
+            for drone in squadron.drones.values():
+                drone.cpu.factor = slowdown
+            requests = generated.random_requests(planner, 20, seed, near=40, far=70)
+            samples = [squadron.ask(ends, policies) for ends in requests]
+            wrong = [
+                n for n, s in enumerate(samples, 1) if s.is_clear and not s.picked_right("adaptive")
+            ]
+            if name:
+                yield [name, ", ".join(map(str, wrong)) or "none"]
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("--requests", type=int, default=60, help="Scored in each condition")
+    flags.add_argument("--slowdowns", type=float, nargs="+", default=[1.0, 4.0, 8.0])
+    flags.add_argument("--links", nargs="+", help="By default steady and every trace")
+    flags.add_argument("--seed", type=int, default=7, help="The policy was tuned on seed 0")
+    arguments = flags.parse_args()
+    logging.disable(logging.WARNING)
+    report, seed = Report(arguments.out, "decision"), arguments.seed
+    links: dict[str, Link] = {"steady": lambda _: STEADY}
+    links |= {file.stem: Trace(file).at for file in sorted(arguments.data.glob("links/*.csv"))}
+
+    def real(name: str) -> Grid:
+        return load_map(next(arguments.data.glob(f"rosmaps/{name}/*.yaml")))
+
+    grids, results = [real("ipa_izs_carpark"), generated.city(2000, seed)], {}
+    with Rig(QUICK, "--no-prepare") as rig, tempfile.TemporaryDirectory() as name:
+        train(
+            rig,
+            [real("nav2_warehouse"), generated.city(2000, 1000)],
+            links,
+            arguments.slowdowns,
+            Path(name),
+        )
+        for slowdown, link in itertools.product(arguments.slowdowns, arguments.links or links):
+            with Squadron(rig, slowdown, Path(name)) as squadron:
+                samples = list(
+                    fly(squadron, grids, links[link], arguments.requests, seed + len(results))
+                )
+            results[f"{link}, {slowdown:g}×"] = samples
+            print(*condition_row(link, samples)[:: len(POLICIES) + 3], flush=True)
+
+        heads = "Link, drone", "Server quicker", "Oracle, ms", *POLICIES, "Adaptive over oracle"
+        paying = {
+            k: v for k, v in results.items() if np.mean([s.offloading_pays for s in v]) >= 0.1
+        }
+        for group in (paying, {k: v for k, v in results.items() if k not in paying}):
+            if samples := [sample for each in group.values() for sample in each]:
+                report.table(
+                    heads, (condition_row(*item) for item in (group | {"All": samples}).items())
+                )
+                scores = (
+                    "Policy",
+                    "Over oracle",
+                    "p99, ms",
+                    "Right where clear",
+                    "Right",
+                    "Duplicated",
+                    "Decides in, ms",
+                )
+                report.table(scores, (policy_row(policy, samples) for policy in POLICIES))
+        report.table(
+            ("Change", "Wrong picks among the next 20 requests"),
+            recovery(rig, grids[1], Path(name), seed),
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,245 @@
+"""How many cells a search will expand, estimated in microseconds from a coarse model of the map.
+
+A* expands each cell whose cost from the start, plus its bound to the goal, is below the path's
+cost. The map is cut into blocks, and each block into its connected regions, so that walls count.
+A table gives, for any two regions, how much dearer the way between them is than open ground. With
+that, the inequality is tested at a few hundred points.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from grid_planner import Grid, Planner
+from grid_planner.clearance import BLOCKED
+from grid_planner.compiled import Array, inlined, kernel
+
+_MOST_SAMPLES = 1_000_000  # larger maps are sampled at a stride
+_BLOCKS, _MOST_REGIONS = 650, 1000
+_POINTS = 384
+_SOFTNESS = 0.012  # of the path's cost; the table is no more exact than that
+_JUMPS_SHARE = 0.02  # what jump points cost, as a share of what A* would expand
+_REBUILD_SECONDS = 20.0
+_CHANGED_ENOUGH = 0.02  # of the tiles
+# The additive recurrence of the generalised golden ratio spreads any number of points evenly.
+_SPREAD = (0.5 + np.arange(_POINTS)[:, None] / 1.22074408460576 ** np.arange(1, 4)) % 1
+
+
+class Effort(NamedTuple):
+    cells: float  # that the search is expected to expand
+    distance: float  # in cells, over open ground
+    detour: float  # the path's cost over the search's first bound on it; 1 or more
+
+
+class _Model(NamedTuple):
+    """In samples, with the axes x, y, z."""
+
+    regions: Array  # [z, y, x]; -1 where blocked
+    stretch: Array  # [region, region]
+    centres: Array
+
+
+class EffortMap:
+    def __init__(self, planner: Planner) -> None:
+        from scipy import ndimage  # late, as it takes long to load
+
+        self.grid, costs = planner.grid, planner.cost_map()
+        self._stride = math.ceil((costs.size / _MOST_SAMPLES) ** (1 / costs.ndim))
+        self._cells_a_sample = float(self._stride**costs.ndim)
+        costs = costs[(slice(None, None, self._stride),) * costs.ndim]
+        free = costs != BLOCKED
+        weights = 1 + planner.settings.cost_weight * costs[free] / 100
+        cheapest = weights.min(initial=np.inf)
+        if planner.settings.method == "auto" and weights.max(initial=0) <= cheapest:
+            self._cells_a_sample *= _JUMPS_SHARE
+
+        side = max(math.ceil((len(weights) / _BLOCKS) ** (1 / costs.ndim)), 2)
+        # A blocked layer between blocks lets one labelling keep them apart.
+        spread = np.ix_(*(np.arange(n) + np.arange(n) // side for n in costs.shape))
+        apart = np.zeros([axis.max() + 1 for axis in spread], bool)
+        apart[spread] = free
+        labels = ndimage.label(apart)[0][spread]
+        sizes = np.bincount(labels[free], minlength=1)
+        kept = np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MOST_REGIONS)]
+        numbers = np.full(len(sizes), -1, np.int16)
+        numbers[kept] = np.arange(len(kept))
+        regions = numbers[labels].reshape(-1, *costs.shape[-2:])
+
+        def mean(values: Array) -> Array:
+            return np.bincount(labels[free], values, len(sizes))[kept] / sizes[kept]
+
+        centres = np.column_stack(
+            [mean(axis) for axis in np.nonzero(free.reshape(regions.shape))[::-1]]
+        )
+        # A path keeps to a region's cheap cells, so those weigh most in its mean.
+        usual = mean((weights / cheapest) ** -6.0) ** (-1 / 6)
+        self._model = _Model(regions, _stretch(regions, centres, usual, side), centres)
+
+    def estimate(self, start: Sequence[float], goal: Sequence[float]) -> Effort:
+        stride, (x0, y0, z0), (x1, y1, z1) = (
+            self._stride,
+            self.grid.to_voxels(start),
+            self.grid.to_voxels(goal),
+        )
+        ends = x0 / stride, y0 / stride, z0 / stride, x1 / stride, y1 / stride, z1 / stride
+        samples, distance, detour = _estimate(*self._model, *ends)
+        return Effort(samples * self._cells_a_sample, distance * stride, detour)
+
+
+def _stretch(regions: Array, centres: Array, usual: Array, side: int) -> Array:
+    count = len(centres)
+    joined = np.eye(count + 1, dtype=np.float32)  # the last row takes the blocked cells
+    for axis in range(3):
+        layers = np.moveaxis(regions, axis, 0)
+        before, after = layers[side - 1 : -1 : side].ravel(), layers[side::side].ravel()
+        joined[before, after] = joined[after, before] = 1
+    table = np.empty((count, count), np.float32)
+    _find_stretch(np.ascontiguousarray(joined[:-1, :-1]) > 0, centres, usual, side, table)
+    return table
+
+
+@inlined
+def _open_distance(dx: float, dy: float, dz: float) -> float:
+    dx, dy, dz = abs(dx), abs(dy), abs(dz)
+    longest, shortest = max(dx, dy, dz), min(dx, dy, dz)
+    return longest + 0.41421356 * (dx + dy + dz - longest - shortest) + 0.31783725 * shortest
+
+
+@inlined
+def _between(centres: Array, a: int, b: int) -> float:
+    dx, dy = centres[a, 0] - centres[b, 0], centres[a, 1] - centres[b, 1]
+    return _open_distance(dx, dy, centres[a, 2] - centres[b, 2])
+
+
+@kernel
+def _find_stretch(joined: Array, centres: Array, usual: Array, side: int, table: Array) -> None:
+    count = len(centres)
+    table[:] = np.inf
+    # Regions with a neighbour in common, in blocks that touch at a corner, are joined diagonally.
+    for via in range(count):
+        for a in range(count):
+            for b in range(count if joined[via, a] else 0):
+                touch = joined[via, b]
+                for axis in range(3):
+                    touch &= abs(centres[a, axis] // side - centres[b, axis] // side) <= 1
+                same_block = a != b and _between(centres, a, b) < side / 2 and not joined[a, b]
+                if touch and not same_block:
+                    table[a, b] = _between(centres, a, b) * (usual[a] + usual[b]) / 2
+    for via in range(count):  # Floyd and Warshall
+        onward = table[via]
+        for a in range(count):
+            row, first = table[a], table[a, via]
+            for b in range(count if a != via and first < np.inf else 0):
+                row[b] = min(row[b], np.float32(first + onward[b]))
+    for a in range(count):
+        for b in range(count):
+            apart = _between(centres, a, b)
+            table[a, b] = table[a, b] / apart if apart > 0 else usual[a]
+
+
+@inlined
+def _region_near(regions: Array, centres: Array, x: float, y: float, z: float) -> int:
+    best, nearest = regions[int(z), int(y), int(x)], np.inf
+    for region in range(len(centres) if best < 0 else 0):
+        apart = _open_distance(
+            centres[region, 0] - x, centres[region, 1] - y, centres[region, 2] - z
+        )
+        if apart < nearest:
+            best, nearest = region, apart
+    return int(best)
+
+
+@inlined
+def _span(a: float, b: float, across: float, size: int) -> tuple[float, float]:
+    """Along one axis, where the ellipse with those foci and that half width meets the map."""
+    half = math.hypot(across, (b - a) / 2)
+    low = max((a + b) / 2 - half, 0.0)
+    return (0.0, 1.0) if size == 1 else (low, min((a + b) / 2 + half, size - 1e-6) - low)
+
+
+@kernel
+def _estimate(
+    regions: Array,
+    stretch: Array,
+    centres: Array,
+    x0: float,
+    y0: float,
+    z0: float,
+    x1: float,
+    y1: float,
+    z1: float,
+) -> tuple[float, float, float]:
+    depth, height, width = regions.shape
+    inside = 0 <= x0 < width and 0 <= y0 < height and 0 <= z0 < depth
+    if not (inside and 0 <= x1 < width and 0 <= y1 < height and 0 <= z1 < depth and len(centres)):
+        return 0.0, 0.0, 1.0
+    from_start = stretch[_region_near(regions, centres, x0, y0, z0)]
+    distance = _open_distance(x1 - x0, y1 - y0, z1 - z0)
+    detour = max(from_start[_region_near(regions, centres, x1, y1, z1)], 1.0)
+    if detour == np.inf or distance == 0:
+        return 0.0, distance, 1.0
+    cost = distance * detour
+    across = math.sqrt(cost * cost - (x1 - x0) ** 2 - (y1 - y0) ** 2 - (z1 - z0) ** 2 + 1) / 2
+    (left, wide), (near, high) = _span(x0, x1, across, width), _span(y0, y1, across, height)
+    low, deep = _span(z0, z1, across, depth)
+    hits = 0.0
+    for index in range(_POINTS):
+        x, y = left + wide * _SPREAD[index, 0], near + high * _SPREAD[index, 1]
+        z = low + deep * _SPREAD[index, 2] if depth > 1 else 0.0
+        region = regions[int(z), int(y), int(x)]
+        if region >= 0:
+            via = _open_distance(x - x0, y - y0, z - z0) * from_start[region]
+            margin = 1 - (via + _open_distance(x1 - x, y1 - y, z1 - z)) / cost
+            hits += min(max(0.5 + margin / _SOFTNESS, 0.0), 1.0) if via < np.inf else 0.0
+    return hits / _POINTS * wide * high * deep, distance, detour
+
+
+class EffortMaps:
+    """Keeps an `EffortMap` near enough to the newest map, building it off the requests' path."""
+
+    def __init__(self) -> None:
+        self._map: EffortMap | None = None
+        self._seen: Grid | None = None
+        self._built = -math.inf
+        self._building = threading.Lock()
+
+    def follow(self, planner: Planner) -> None:
+        grid, known = planner.grid, self._map
+        if known is not None and known.grid.geometry == grid.geometry:
+            changed = (known.grid.layer.stamps != grid.layer.stamps).mean()
+            if changed < _CHANGED_ENOUGH or (
+                changed < 0.5 and time.monotonic() < self._built + _REBUILD_SECONDS
+            ):
+                self._seen = grid
+                return
+        if self._building.acquire(blocking=False):
+            self._seen = grid
+            threading.Thread(target=self._build, args=(planner,)).start()
+
+    def wait(self) -> None:
+        """Until any build under way has ended."""
+        with self._building:
+            pass
+
+    def estimate(self, planner: Planner, start: Sequence[float], goal: Sequence[float]) -> Effort:
+        if planner.grid is not self._seen:
+            self.follow(planner)
+        if (known := self._map) is not None:
+            return known.estimate(start, goal)
+        distance = math.dist(start[:2], goal[:2]) / planner.grid.resolution
+        distance = distance if distance < planner.grid.size else 0.0  # off the map, or NaN
+        return Effort(min(distance**2, planner.grid.size) / 3, distance, 1.2)
+
+    def _build(self, planner: Planner) -> None:
+        try:
+            made = EffortMap(planner)
+            made.estimate(planner.grid.origin, planner.grid.origin)  # loads its kernel
+            self._map, self._built = made, time.monotonic()
+        finally:
+            self._building.release()

@@ -1,0 +1,1 @@
+"""Missions of many legs, planned in several places at once."""

@@ -1,0 +1,234 @@
+"""The legs of one mission, flowing through every place at once."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import queue
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from grid_planner import Cancelled, Planner, PlanningError, TimedOut
+from grid_planner.compiled import Array
+from offload_core.cancellation import Cancellation
+from offload_core.codes import LegFailed, ServerUnreachable
+from offload_core.place import LOCAL, Place, Request, ServerStatus
+from offload_planner.contest import check
+from offload_planner.dispatcher import Dispatcher, Outcome, may_take
+from offload_planner.missions.assignment import Problem
+from offload_planner.prediction.predictor import Forecast, Predictor
+from offload_planner.trial import Trial
+
+# Legs are assigned this many at a time, so that a mission's cost grows only with its length.
+HORIZON = 200
+_MOST_IN_FLIGHT = 32
+_LOOK_SECONDS = 0.01
+
+# Given the problem and each place's tier, the place of each leg.
+Assign = Callable[[Problem, Sequence[str]], Array]
+
+
+class _Sent(NamedTuple):
+    leg: int
+    search: float  # predicted seconds
+    due: float  # when its answer is expected
+
+
+@dataclass
+class _Lane:
+    server: ServerStatus | None  # None for the drone
+    cores: int
+    waiting: collections.deque[int] = field(default_factory=collections.deque)
+    sent: dict[Trial, _Sent] = field(default_factory=dict)
+
+    @property
+    def backlog(self) -> float:
+        """Predicted seconds until it has room for more."""
+        return sum(each.search for each in self.sent.values()) / self.cores
+
+
+class Lanes:
+    """Each place is sent only enough to keep it busy, so what is left can follow new forecasts."""
+
+    def __init__(
+        self,
+        dispatcher: Dispatcher,
+        predictor: Predictor,
+        assign: Assign,
+        local_cores: int,
+        planner: Planner,
+        requests: Mapping[int, Request],
+    ) -> None:
+        self._dispatcher, self._predictor, self._assign = dispatcher, predictor, assign
+        self._planner, self._requests, self._objective = planner, requests, dispatcher.objective
+        self._efforts = {
+            leg: predictor.efforts.estimate(planner, r.start, r.goal) for leg, r in requests.items()
+        }
+        self._any = next(iter(requests.values()))
+        self._unassigned = collections.deque(requests)
+        self._lanes, self._dropped = {LOCAL: _Lane(None, local_cores)}, {LOCAL}
+        self._ended: queue.SimpleQueue[Trial] = queue.SimpleQueue()
+        self._done: set[int] = set()
+        self._reassign_at = 0  # legs done
+
+    def run(self, cancel: Cancellation, on_leg: Callable[[int, Outcome], None]) -> None:
+        try:
+            while len(self._done) < len(self._requests):
+                if cancel.is_set():
+                    raise Cancelled("the mission was cancelled")
+                if self._any.seconds_left <= 0:
+                    raise TimedOut(
+                        f"only {len(self._done)} of {len(self._requests)} legs were planned in time"
+                    )
+                self._muster()
+                if len(self._done) >= self._reassign_at:
+                    self._reassign()
+                for name, lane in self._lanes.items():
+                    self._feed(name, lane)
+                with contextlib.suppress(queue.Empty):
+                    self._take(self._ended.get(timeout=_LOOK_SECONDS), on_leg)
+                    while True:
+                        self._take(self._ended.get_nowait(), on_leg)
+        finally:
+            for trial in [trial for lane in self._lanes.values() for trial in lane.sent]:
+                trial.cancel.set()
+
+    def _muster(self) -> None:
+        """Open a lane to each server that may take part, and close those that are lost."""
+        statuses = {status.name: status for status in self._dispatcher.servers.statuses()}
+        for name, lane in list(self._lanes.items())[1:]:
+            if name in statuses and statuses[name].reachable:
+                lane.server = statuses[name]
+            else:
+                self._close(name)
+        for name in statuses.keys() - self._lanes.keys() - self._dropped:
+            if may_take(statuses[name], urgent=self._any.urgent):
+                self._lanes[name], self._reassign_at = _Lane(statuses[name], 1), 0
+
+    def _close(self, name: str) -> None:
+        lane, self._reassign_at = self._lanes.pop(name), 0
+        self._unassigned.extendleft([*lane.waiting, *(each.leg for each in lane.sent.values())])
+        for trial in lane.sent:
+            trial.cancel.set()
+
+    def _forecast(self, leg: int, lane: _Lane) -> Forecast:
+        effort, predictor = self._efforts[leg], self._predictor
+        return predictor.remote(effort, lane.server) if lane.server else predictor.local(effort)
+
+    def _reassign(self) -> None:
+        lanes = list(self._lanes.values())
+        for lane in lanes:
+            self._unassigned.extendleft(lane.waiting)
+            lane.waiting.clear()
+            lane.cores = max(lane.server.free_cores, 1) if lane.server else lane.cores
+        taken = {self._unassigned.popleft() for _ in range(min(HORIZON, len(self._unassigned)))}
+        legs = sorted(taken - self._done)
+        # The first answers correct the paces most, so look again soon, and then less often.
+        step = min(len(self._done) + 1, len(legs) // 3 + 1) if legs or not self._unassigned else 0
+        self._reassign_at = len(self._done) + step
+        if not legs:
+            return
+        forecasts = [[self._forecast(leg, lane) for lane in lanes] for leg in legs]
+        seconds, objective = (
+            np.array([[f.search for f in row] for row in forecasts]),
+            self._objective,
+        )
+        links = np.array([f.link for f in forecasts[0]])
+        joules = np.tile(objective.radio_power * links / len(self._requests), (len(legs), 1))
+        joules[:, 0] = objective.cpu_power * seconds[:, 0]
+        # Work that is under way is on average half done.
+        delays = links + [
+            f.queue + lane.backlog / 2 for f, lane in zip(forecasts[0], lanes, strict=True)
+        ]
+        cores, unlimited = (
+            np.array([float(lane.cores) for lane in lanes]),
+            np.full(len(lanes), np.inf),
+        )
+        problem = Problem(seconds, joules, delays, cores, unlimited, *objective.weights, True)
+        places = self._assign(
+            problem, [lane.server.tier if lane.server else LOCAL for lane in lanes]
+        )
+        # The first leg lets the drone set off. After it, the longest, so that the last are short.
+        for index in sorted(range(len(legs)), key=lambda i: (legs[i] != 0, -seconds[i, 0])):
+            lanes[places[index]].waiting.append(legs[index])
+
+    def _feed(self, name: str, lane: _Lane) -> None:
+        while lane.waiting and self._has_room(lane):
+            self._send(name, lane, lane.waiting.popleft())
+        if (
+            not lane.waiting
+            and len(lane.sent) < lane.cores
+            and (leg := self._straggler(lane)) is not None
+        ):
+            self._send(name, lane, leg)
+
+    def _has_room(self, lane: _Lane) -> bool:
+        """A server needs enough queued to work on while answers and new legs cross the link."""
+        if len(lane.sent) < lane.cores or lane.server is None:
+            return len(lane.sent) < lane.cores
+        queued = sum(each.search for each in list(lane.sent.values())[lane.cores :]) / lane.cores
+        return (
+            queued < lane.server.recent_rtt_ms / 1e3
+            and len(lane.sent) < _MOST_IN_FLIGHT * lane.cores
+        )
+
+    def _straggler(self, idle: _Lane) -> int | None:
+        """A leg under way elsewhere that this idle place would finish sooner, or one overdue."""
+        now, own = time.monotonic(), {each.leg for each in idle.sent.values()}
+        best, most = None, 0.0
+        for lane in (lane for lane in self._lanes.values() if lane is not idle):
+            for trial, (leg, _, due) in list(lane.sent.items())[-4:]:
+                if leg not in own and leg not in self._done:
+                    # What has run over is expected to run over by as much again.
+                    here, left = self._forecast(leg, idle), abs(due - now)
+                    joules = self._objective.cpu_power * here.search * (idle.server is None)
+                    gain = -self._objective.cost(1.2 * here.seconds - left, joules)
+                    if (
+                        idle.server is None
+                        and now - max(due, trial.started) > self._dispatcher.patience
+                    ):
+                        return leg
+                    best, most = (leg, gain) if gain > most else (best, most)
+        return best
+
+    def _send(self, name: str, lane: _Lane, leg: int) -> None:
+        server, forecast = lane.server, self._forecast(leg, lane)
+        ahead = lane.backlog if len(lane.sent) >= lane.cores else 0.0
+
+        def place() -> Place:
+            return self._dispatcher.servers.place(server) if server else self._dispatcher.local
+
+        trial = Trial(name, place, self._planner, self._requests[leg], self._ended.put)
+        lane.sent[trial] = _Sent(leg, forecast.search, trial.started + ahead + forecast.seconds)
+
+    def _take(self, trial: Trial, on_leg: Callable[[int, Outcome], None]) -> None:
+        lane = self._lanes.get(trial.place)
+        if lane is None or trial not in lane.sent:
+            return
+        leg = lane.sent.pop(trial).leg
+        if leg in self._done:
+            return
+        try:
+            if trial.answer is None:
+                raise trial.error or PlanningError()
+            check(trial.answer, self._requests[leg], self._planner, self._planner)
+        except PlanningError as error:
+            if lane.server is None:
+                raise error if isinstance(error, TimedOut) else LegFailed(leg, error) from None
+            self._unassigned.appendleft(leg)
+            self._close(trial.place)
+            if not isinstance(error, ServerUnreachable):  # that one may come back
+                self._dropped.add(trial.place)
+            return
+        self._done.add(leg)
+        for other in self._lanes.values():
+            for twin in [twin for twin, each in other.sent.items() if each.leg == leg]:
+                twin.cancel.set()
+        self._predictor.learn(self._efforts[leg], [trial], [lane.server] if lane.server else [])
+        if not lane.waiting:
+            self._reassign_at = 0
+        on_leg(leg, Outcome(trial.answer, trial.place))

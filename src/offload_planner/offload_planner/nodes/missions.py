@@ -1,0 +1,124 @@
+"""Turns `plan_mission` goals into missions, and those into results."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from geometry_msgs.msg import Quaternion
+from offload_interfaces.action import PlanMission
+
+from grid_planner import PlanningError
+from grid_planner.compiled import Array
+from offload_core.cancellation import Cancellation
+from offload_core.codes import LegFailed, code_of
+from offload_core.futures import attempted, mapped
+from offload_core.ros import messages
+from offload_core.ros.action_server import Begin, Feedback
+from offload_planner.flight import Course, Position
+from offload_planner.missions.planner import Mission, MissionPlanner, OnProgress, check_count
+from offload_planner.nodes.requests import Planning
+
+_FEEDBACK_SECONDS = 0.1
+
+
+def plan_mission(planning: Planning, missions: MissionPlanner) -> Begin:
+    def begin(goal: PlanMission.Goal, cancel: Cancellation, feedback: Feedback) -> Future[Any]:
+        job = MissionJob(planning, missions, goal, cancel, feedback)
+        return mapped(job.outcome, job.result, job.failure)
+
+    return begin
+
+
+class MissionJob:
+    """One goal. It starts at once."""
+
+    def __init__(
+        self,
+        planning: Planning,
+        missions: MissionPlanner,
+        goal: PlanMission.Goal,
+        cancel: Cancellation,
+        feedback: Feedback | None = None,
+        *,
+        from_drone: bool = False,
+    ) -> None:
+        self._planning, self._missions, self._goal, self._feedback = (
+            planning,
+            missions,
+            goal,
+            feedback,
+        )
+        self._began, self._told = time.monotonic(), -math.inf
+        self.frame, self._orientations = "", [Quaternion()]
+        self._first_leg = None
+        self.outcome = attempted(
+            lambda: self._submit(self._waypoints(from_drone), cancel, self._tell)
+        )
+        if goal.follow and planning.flight is not None:
+            course = mapped(self.outcome, self._course)
+            planning.flight.adopt(course, cancel, self._replan, self._orientations[-1])
+
+    @property
+    def orientation(self) -> Quaternion:
+        return self._orientations[-1]
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def result(self, mission: Mission) -> PlanMission.Result:
+        route = mission.route
+        return PlanMission.Result(
+            path=self._planning.path(route.points, self.frame, self.orientation),
+            cost=route.cost,
+            planned_by=mission.planned_by,
+            planning_time=messages.duration(self.seconds),
+        )
+
+    def failure(self, error: PlanningError) -> PlanMission.Result:
+        result = PlanMission.Result(error_code=code_of(error), error_msg=str(error))
+        result.planning_time, result.path.header.frame_id = (
+            messages.duration(self.seconds),
+            self.frame,
+        )
+        result.failed_leg = error.leg if isinstance(error, LegFailed) else -1
+        return result
+
+    def _waypoints(self, from_drone: bool) -> list[Position]:
+        check_count(len(self._goal.waypoints) + from_drone)
+        self.frame, poses = self._planning.dispatcher.maps.current().frame, self._planning.poses
+        found = [poses.drone(self.frame)] if from_drone else []
+        found += [poses.in_frame(each, self.frame) for each in self._goal.waypoints]
+        self._orientations = [pose.orientation for pose in found]
+        return [messages.point_of(pose) for pose in found]
+
+    def _submit(
+        self, waypoints: Sequence[Position], cancel: Cancellation, tell: OnProgress
+    ) -> Future[Mission]:
+        timeout = self._goal.timeout or self._planning.settings.mission_timeout
+        terms = self._planning.request((), (), timeout=timeout, urgent=self._goal.urgent)
+        return self._missions.submit(waypoints, terms, cancel, tell)
+
+    def _tell(self, planned: int, first_leg: Array | None) -> None:
+        if self._feedback and (
+            first_leg is not None or time.monotonic() > self._told + _FEEDBACK_SECONDS
+        ):
+            self._told = time.monotonic()
+            message = PlanMission.Feedback(legs_planned=planned, legs=len(self._orientations) - 1)
+            if first_leg is not None:
+                self._first_leg = self._planning.path(first_leg, self.frame, self._orientations[1])
+            message.first_leg = self._first_leg or message.first_leg
+            self._feedback(message)
+
+    def _replan(self, waypoints: Sequence[Position], cancel: Cancellation) -> Future[Course]:
+        self._began = time.monotonic()
+        return mapped(self._submit(waypoints, cancel, lambda _count, _first: None), self._course)
+
+    def _course(self, mission: Mission) -> Course:
+        return Course(
+            mission.route.points, self.frame, mission.stops, mission.mostly_planned_by, self.seconds
+        )

@@ -1,0 +1,1 @@
+"""Learns how long each place takes over a search."""

@@ -1,0 +1,158 @@
+"""When each place would finish a search, and how sure that is."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from cloud_bridge.map_sync import LARGEST_CARRIED_BYTES
+from map_monitor.effort import Effort, EffortMaps
+from offload_core import stored
+from offload_core.place import LOCAL, ServerStatus
+from offload_planner.prediction.pace import Pace
+from offload_planner.prediction.work import WorkModel, overhead
+from offload_planner.trial import Trial
+
+FILE_NAME = "adaptive.json"
+_SAVE_SECONDS = 30.0
+_MOST_PLACES = 256
+_LOCAL_DELAY, _REMOTE_DELAY = 0.0002, 0.0012  # seconds of hand-overs between threads
+_RETRANSMIT_SECONDS = 0.03  # that QUIC waits beyond a round trip before it sends again
+_UNKNOWN_MBPS = 2.0
+_BUILD_SECONDS_A_BYTE = 2e-7
+_SERVER_ADVANTAGE = math.log(2)  # assumed of a server that has not been tried
+_PREPARED_WORK = -1.5  # log of the share of work that is assumed to remain on a prepared map
+
+
+class Forecast(NamedTuple):
+    """Seconds, and the standard deviations that go with them."""
+
+    search: float
+    work_doubt: float  # relative; shared by all places that do the same search
+    pace_doubt: float  # relative
+    link: float  # all that is not searching or queueing
+    link_doubt: float
+    queue: float = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self.search + self.link + self.queue
+
+    @property
+    def deviation(self) -> float:
+        own = self.search * math.hypot(self.work_doubt, self.pace_doubt)
+        return math.hypot(own, self.link_doubt, self.queue)
+
+
+class Learned(msgspec.Struct):
+    version: Literal[1]
+    plain: WorkModel
+    prepared: WorkModel
+    paces: dict[str, Pace]
+
+
+class Predictor:
+    """Work depends on the request and pace on the place, so a search teaches about all places."""
+
+    def __init__(self, folder: Path) -> None:
+        self.efforts, self._file = EffortMaps(), folder / FILE_NAME
+        fresh = Learned(1, WorkModel(), WorkModel(weights=(_PREPARED_WORK, 0, 0)), {})
+        self._learned = stored.load(self._file, Learned) or fresh
+        for pace in self._learned.paces.values():
+            pace.variance, pace.link_excess = max(pace.variance, 0.1), 0.0  # loads have changed
+        self._learned.paces.setdefault(LOCAL, Pace())
+        self._lock = threading.Lock()
+        self._saved, self._unsaved = time.monotonic(), False
+
+    def pace(self, place: str) -> Pace:
+        paces = self._learned.paces
+        return paces.get(place) or Pace(paces[LOCAL].level - _SERVER_ADVANTAGE)
+
+    def local(self, effort: Effort) -> Forecast:
+        (work, doubt), pace = self._learned.plain.predict(effort), self._learned.paces[LOCAL]
+        link = _LOCAL_DELAY + pace.link_excess
+        return Forecast(work * math.exp(pace.level), doubt, pace.doubt, link, 0.0)
+
+    def remote(self, effort: Effort, server: ServerStatus) -> Forecast:
+        prepared = server.prepared and not server.unsynced_bytes
+        model, pace = (
+            self._learned.prepared if prepared else self._learned.plain,
+            self.pace(server.name),
+        )
+        work, doubt = model.predict(effort)
+        link, link_doubt = _link_seconds(server)
+        link, link_doubt = link + pace.link_excess, link_doubt + abs(pace.link_excess)
+        search = work * math.exp(pace.level)
+        return Forecast(search, doubt, pace.doubt, link, link_doubt, server.queue_wait)
+
+    def learn(
+        self, effort: Effort, trials: Sequence[Trial], servers: Sequence[ServerStatus]
+    ) -> None:
+        """From one request: from its answers, and from how far its cancelled searches got."""
+        answers = {trial.answer.prepared: trial.answer for trial in trials if trial.answer}
+        fixed, statuses = overhead(effort), {server.name: server for server in servers}
+        with self._lock:
+            for pace in self._learned.paces.values():
+                pace.age()
+            for prepared, answer in answers.items():
+                model = self._learned.prepared if prepared else self._learned.plain
+                model.learn(effort, answer.route.expanded)
+            for trial in trials:
+                expanded, seconds = trial.progress
+                pace, server = self.pace(trial.place), statuses.get(trial.place)
+                link = _link_seconds(server)[0] if server else _LOCAL_DELAY
+                if trial.answer and seconds > 0:
+                    pace.learn(seconds, expanded + fixed, fixed)
+                    excess = trial.seconds - seconds - trial.answer.queue_seconds - link
+                    # One retransmission says little of the next request.
+                    limit = 0.002 + 0.1 * link + abs(pace.link_excess)
+                    pace.link_excess += 0.3 * (min(max(excess, -limit), limit) - pace.link_excess)
+                elif expanded and seconds > 0:
+                    pace.learn(seconds, expanded + fixed / 3, fixed / 3)  # it shortened no path
+                elif server and not server.prepared and False in answers and trial.cancel.is_set():
+                    searched = trial.seconds - link - server.queue_wait
+                    pace.learn_slower_than(searched, answers[False].route.expanded + fixed)
+                else:
+                    continue
+                self._keep(trial.place, pace)
+            self._unsaved = True
+        if time.monotonic() - self._saved > _SAVE_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        with self._lock:
+            snapshot = msgspec.convert(msgspec.to_builtins(self._learned), Learned)
+            unsaved, self._unsaved, self._saved = self._unsaved, False, time.monotonic()
+        if unsaved:
+            stored.save(self._file, snapshot)
+
+    def close(self) -> None:
+        self.efforts.wait()
+        self.save()
+
+    def _keep(self, place: str, pace: Pace) -> None:
+        paces = self._learned.paces
+        paces[place] = pace
+        if len(paces) > _MOST_PLACES:  # servers behind a router come and go under new names
+            del paces[max(paces.keys() - {LOCAL}, key=lambda name: paces[name].unseen)]
+
+
+def _link_seconds(server: ServerStatus) -> tuple[float, float]:
+    rtt = server.recent_rtt_ms / 1e3
+    seconds = rtt + _REMOTE_DELAY
+    doubt = 0.0005 + 0.03 * rtt + 0.3 * abs(server.rtt_ms / 1e3 - rtt)
+    if server.loss_percent > 0:  # not if it is unknown
+        lost, again = min(server.loss_percent / 100, 0.9), 1.5 * rtt + _RETRANSMIT_SECONDS
+        seconds, doubt = seconds + again * lost / (1 - lost), doubt + again * lost / (1 - lost)
+    if server.unsynced_bytes:
+        mbps = server.speed_mbps if server.speed_mbps > 0 else _UNKNOWN_MBPS
+        sync = server.unsynced_bytes * (8e-6 / mbps + _BUILD_SECONDS_A_BYTE)
+        sync += 3 * rtt if server.unsynced_bytes > LARGEST_CARRIED_BYTES else 0
+        seconds, doubt = seconds + sync, doubt + sync / 2
+    return seconds, doubt

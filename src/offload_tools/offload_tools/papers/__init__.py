@@ -1,0 +1,1 @@
+"""Reruns the two papers' experiments."""

@@ -1,0 +1,145 @@
+import math
+import sqlite3
+
+import numpy as np
+import pytest
+
+from grid_planner import Planner
+from map_monitor.effort import Effort, EffortMap
+from offload_core.place import ServerStatus
+from offload_core.settings import EnergySettings
+from offload_planner import decision_log
+from offload_planner.decision_log import DecisionLog
+from offload_planner.objective import Objective
+from offload_planner.policies.policy import Situation
+from offload_planner.prediction import predictor
+from offload_planner.prediction.pace import Pace
+from offload_tools import generated
+from offload_tools.logged import Logged
+from offload_tools.slowed import Slowed
+from support import eventually, noisy, request, walled
+
+SHORT, LONG = request(goal=(1.3, 1.2), seconds=600), request(goal=(59, 59), seconds=600)
+
+
+def answer(system, asked):
+    count = len(system.decisions)
+    system.dispatcher.submit(asked._replace(deadline=request().deadline)).result()
+    return eventually(lambda: system.decisions[count:])[0]
+
+
+def test_effort_is_estimated_closely_and_sees_a_wall():
+    planner = Planner(generated.city(800, seed=3))
+    efforts, requests = EffortMap(planner), generated.random_requests(planner, 30, near=30)
+    ratios = [efforts.estimate(*ends).cells / planner.plan(*ends).expanded for ends in requests]
+    assert np.median(np.abs(np.log(ratios))) < 0.2
+    wall = EffortMap(Planner(walled(600)))
+    assert wall.estimate((25, 5), (35, 5)).cells > 20 * wall.estimate((5, 5), (15, 5)).cells
+    assert wall.estimate((math.nan, 1), (1e9, 1)).cells == 0
+
+
+def test_a_pace_follows_a_sharp_change_within_three_searches():
+    pace = Pace()
+    for seconds in [0.01] * 30 + [0.08] * 3:
+        pace.age()
+        pace.learn(seconds, 100_000, 5000)
+    assert math.exp(pace.level) == pytest.approx(8e-7, rel=0.15)
+
+
+def test_it_learns_both_sides_follows_changes_and_remembers(build):
+    cpu = Slowed(30)
+    system = build("adaptive", noisy(600), cpu, rtt_ms=60)
+
+    def settled():
+        decisions = [answer(system, asked) for asked in [SHORT, LONG] * 10]
+        return [decision.choice.favourite for decision in decisions[-2:]]
+
+    assert settled() == ["local", "cloud"]
+    assert len(answer(system, SHORT).trials) == 1
+    system.predictor.save()
+    again = build("adaptive", noisy(600), Slowed(30), rtt_ms=60)
+    assert answer(again, LONG).choice.favourite == "cloud"
+    cpu.factor = 1
+    assert settled() == ["local", "local"]
+
+
+def test_queues_unsent_maps_loss_and_the_battery_all_count(build):
+    system = build("adaptive", noisy(600))
+    system.predictor.efforts.estimate(system.maps.current().planner, LONG.start, LONG.goal)
+    system.predictor.efforts.wait()
+    system.predictor.pace("local").level = math.log(1e-6)
+    good = ServerStatus("cloud", "cloud", True, 20, 20, 0, 10)
+
+    def favourite(server, objective=Objective()):  # noqa: B008
+        situation = Situation(system.maps.current(), LONG, 0, [server], objective)
+        return system.dispatcher.policy.choose(situation).favourite
+
+    assert favourite(good) == "cloud"
+    for worse in (
+        {"queue_wait": 1},
+        {"unsynced_bytes": 10**6},
+        {"loss_percent": 85},
+        {"recent_rtt_ms": 900},
+    ):
+        assert favourite(good._replace(**worse)) == "local"
+    far = good._replace(rtt_ms=250, recent_rtt_ms=250)
+    assert [favourite(far, Objective.at(EnergySettings(), charge)) for charge in (math.nan, 0)] == [
+        "local",
+        "cloud",
+    ]
+    plain, prepared = (
+        system.predictor.remote(Effort(1e5, 500, 1.3), good._replace(prepared=p))
+        for p in (False, True)
+    )
+    assert prepared.search < plain.search
+
+
+def test_a_damaged_model_is_set_aside(build, tmp_path, caplog):
+    (tmp_path / predictor.FILE_NAME).write_text('{"version": 1, "plain": {"noise": -1}}')
+    assert answer(build("adaptive"), SHORT).outcome.planned_by
+    assert "adaptive.json is unusable" in caplog.text
+
+
+@pytest.fixture
+def logged(build, tmp_path):
+    system = build("adaptive")
+    decisions = [answer(system, request())]
+    return lambda folder, megabytes=1: DecisionLog(
+        folder, megabytes, system.fleet.statuses
+    ), decisions
+
+
+def test_the_log_keeps_the_newest_within_its_bound(logged, tmp_path):
+    make, decisions = logged
+    log, sizes = make(tmp_path / "log", 0.5), []
+    for batch in range(300):
+        log.write([decisions[0]._replace(time=batch)] * 10)
+        sizes.append(sum(file.stat().st_size for file in (tmp_path / "log").iterdir()))
+    log.close()
+    read = Logged.read(tmp_path / "log" / decision_log.FILE_NAME)
+    assert max(sizes) <= 600_000
+    assert 500 < len(read.decisions) < 3000
+    assert (read.decisions[-1]["time"], read.newest_map.width) == (299, 100)
+
+
+def test_a_damaged_log_is_set_aside_and_a_later_releases_is_left_alone(logged, tmp_path, caplog):
+    (make, decisions), file = logged, tmp_path / decision_log.FILE_NAME
+    file.write_bytes(b"not a database" * 100)
+    log = make(tmp_path)
+    for _ in range(2):
+        log.write(decisions)
+    log.close()
+    assert len(Logged.read(file).decisions) == len(list(tmp_path.glob("*.unusable-*"))) == 1
+    sqlite3.connect(file).executescript("PRAGMA user_version = 2").connection.close()
+    before = file.read_bytes()
+    log.write(decisions)
+    assert (file.read_bytes(), "later release" in caplog.text) == (before, True)
+
+
+def test_a_log_that_cannot_be_written_is_reported_once(logged, tmp_path, caplog):
+    make, decisions = logged
+    (tmp_path / "file").touch()
+    log = make(tmp_path / "file" / "log")
+    for _ in range(3):
+        log.write(decisions)
+    assert caplog.text.count("cannot be written") == 1
