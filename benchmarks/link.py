@@ -149,7 +149,13 @@ def overhead(bench: Bench) -> Rows:
 
 def fleet_load(bench: Bench) -> Rows:
     """The drones run on the server's own cores here, and take from its share."""
-    yield "Drones", "Searches a second", "Of the cores' bare rate", "Fewest and most for one drone"
+    yield (
+        "Drones",
+        "Searches a second",
+        "Of the cores' bare rate",
+        "Less the drones' own CPU",
+        "Fewest and most for one drone",
+    )
     planner, server = Planner(generated.city(2000, 7)), bench.server()
     requests = generated.random_requests(planner, 100, 7, near=100)
     fleets = [bench.drone(server.address, planner)]
@@ -163,7 +169,7 @@ def fleet_load(bench: Bench) -> Rows:
     for count in (10, 100):
         fleets += [bench.drone(server.address, planner) for _ in range(count - len(fleets))]
         assert all(fleet.wait_until_synced(60) for fleet in fleets)
-        began = time.monotonic()
+        began, used = time.monotonic(), time.process_time()
 
         def keep_asking(index: int, began: float = began, fleets: Any = fleets) -> int:
             done = 0
@@ -175,7 +181,14 @@ def fleet_load(bench: Bench) -> Rows:
         with ThreadPoolExecutor(count) as pool:
             served = list(pool.map(keep_asking, range(count)))
         rate = sum(served) / (time.monotonic() - began)
-        yield count, rate, f"{rate / bare:.0%}", f"{min(served)}, {max(served)}"
+        left = 1 - (time.process_time() - used) / (time.monotonic() - began) / cores
+        yield (
+            count,
+            rate,
+            f"{rate / bare:.0%}",
+            f"{rate / bare / left:.0%}",
+            f"{min(served)}, {max(served)}",
+        )
 
 
 def faults(bench: Bench) -> Rows:

@@ -26,6 +26,11 @@ def nodes(context):
     }
     clock = {"use_sim_time": LaunchConfiguration("use_sim_time")}
     composed = LaunchConfiguration("use_composition")
+    conditions = dict.fromkeys(("decision", "local", "bridge"), UnlessCondition(composed))
+    conditions |= {
+        "all": IfCondition(composed),
+        "follower": IfCondition(LaunchConfiguration("follow")),
+    }
     return [
         Node(
             package="offload_planner",
@@ -33,14 +38,14 @@ def nodes(context):
             arguments=[role],
             namespace=LaunchConfiguration("namespace"),
             parameters=[LaunchConfiguration("params_file"), given | clock],
-            condition=IfCondition(composed) if role == "all" else UnlessCondition(composed),
+            condition=condition,
             # The drone can do without its bridge, but not without the others.
             respawn=role == "bridge",
             respawn_delay=1.0,
             on_exit=None if role == "bridge" else Shutdown(),
             output="screen",
         )
-        for role in ("all", "decision", "local", "bridge")
+        for role, condition in conditions.items()
     ]
 
 
@@ -55,6 +60,7 @@ def generate_launch_description():
             DeclareLaunchArgument("params_file", default_value=[CONFIG, "/drone.yaml"]),
             DeclareLaunchArgument("use_composition", default_value="true"),
             DeclareLaunchArgument("use_sim_time", default_value="false"),
+            DeclareLaunchArgument("follow", default_value="false", description="Send `cmd_vel`"),
             DeclareLaunchArgument("rviz", default_value="false"),
             OpaqueFunction(function=nodes),
             Node(

@@ -51,7 +51,7 @@ def obstacle_distance(obstacles, resolution):
     return nearest * resolution
 
 
-def dijkstra(values, blocked, start, cost_weight=2.0):
+def dijkstra(values, blocked, start, cost_weight=2.0, climb_cost=0.0):
     """SciPy's cost, in cells, from the cell with index `start` to every cell."""
     weights = np.pad(
         np.where(blocked, np.inf, 1 + cost_weight * values / 100), 1, constant_values=np.inf
@@ -68,6 +68,7 @@ def dijkstra(values, blocked, start, cost_weight=2.0):
         swept = [shifted(weights, np.array(part) * step) for part in np.ndindex((2,) * values.ndim)]
         legal = np.isfinite(sum(swept)) & step.any()
         cost = np.linalg.norm(step) * (swept[0][legal] + swept[-1][legal]) / 2
+        cost += climb_cost * (step[0] > 0)
         edges.append((cost, shifted(numbers, still)[legal], shifted(numbers, step)[legal]))
     cost, rows, columns = map(np.concatenate, zip(*edges, strict=True))
     graph = sparse.csr_matrix((cost, (rows, columns)), (weights.size,) * 2)
@@ -77,7 +78,7 @@ def dijkstra(values, blocked, start, cost_weight=2.0):
 
 def cells_along(grid, points):
     """The indices of the cells under a path, by sampling it finely."""
-    cells = np.column_stack(grid.to_cells(*np.asarray(points).T[:2]))
+    cells = grid.points_to_cells(np.asarray(points))
     samples = [np.linspace(a, b, 2 + int(23 * math.dist(a, b))) for a, b in pairwise(cells)]
     return tuple(np.floor(np.vstack(samples)).astype(int).T[::-1])
 

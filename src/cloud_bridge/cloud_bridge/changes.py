@@ -6,6 +6,7 @@ costs only what is new in it.
 
 from __future__ import annotations
 
+import math
 from typing import Annotated
 
 import msgspec
@@ -14,7 +15,7 @@ import zstandard
 
 from cloud_bridge import wire
 from grid_planner import Grid, InvalidMap
-from grid_planner.grid import LONGEST_SIDE, UNKNOWN, check_size
+from grid_planner.grid import LONGEST_SIDE, OCCUPIED, UNKNOWN, check_size
 from grid_planner.layer import TILE, Box
 
 _SAME = 128  # in place of a cell that did not change; no cell has this value
@@ -24,13 +25,12 @@ _Shift = Annotated[int, msgspec.Meta(ge=-LONGEST_SIDE, le=LONGEST_SIDE)]
 
 class Change(wire.Message, frozen=True):
     base: wire.MapName | None
-    width: _Side
-    height: _Side
+    shape: Annotated[tuple[_Side, ...], msgspec.Meta(min_length=2, max_length=3)]
     resolution: float
     origin: tuple[float, float, float]
     yaw: float
-    shift: tuple[_Shift, _Shift]  # where the base's first cell lies in the new map
-    boxes: bytes  # rows of x0, y0, x1, y1 as little-endian uint16
+    shift: tuple[_Shift, _Shift, _Shift]  # where the base's first cell lies in the new map
+    boxes: bytes  # rows of x0, y0, x1, y1 as little-endian uint32
     cells: bytes  # of each box in turn, compressed
 
 
@@ -38,7 +38,7 @@ _DECODER = msgspec.msgpack.Decoder(Change)
 
 
 def encode(grid: Grid, base: Grid | None) -> bytes:
-    frame = (grid.width, grid.height, grid.resolution, grid.origin, grid.yaw)
+    frame = (grid.shape, grid.resolution, grid.origin, grid.yaw)
     shift = _shift(grid, base)
     change = Change(base.name if base else None, *frame, shift, b"", b"")
     canvas = _canvas(change, base)
@@ -54,25 +54,26 @@ def encode(grid: Grid, base: Grid | None) -> bytes:
             np.putmask(cells, same, _SAME)
             boxes.append(tight)
             pieces.append(cells[tight.slices(x, y)].tobytes())
-    packed, compressed = np.array(boxes, "<u2").tobytes(), zstandard.compress(b"".join(pieces), 6)
+    packed, compressed = np.array(boxes, "<u4").tobytes(), zstandard.compress(b"".join(pieces), 6)
     return wire.encode(msgspec.structs.replace(change, boxes=packed, cells=compressed))
 
 
 def decode(data: bytes) -> Change:
     change = wire.decode(data, _DECODER, wire.LARGEST_CHANGE_BYTES)
-    check_size(change.width, change.height)
+    check_size(*change.shape[::-1])
     return change
 
 
 def apply(change: Change, base: Grid | None) -> Grid:
     """The new version. It decompresses no more than the map's own size."""
-    most_boxes = (change.width // TILE + 1) * (change.height // TILE + 1)
-    if len(change.boxes) % 8 or len(change.boxes) > 8 * most_boxes:
+    rows, width = math.prod(change.shape[:-1]), change.shape[-1]
+    most_boxes = (width // TILE + 1) * (rows // TILE + 1)
+    if len(change.boxes) % 16 or len(change.boxes) > 16 * most_boxes:
         raise InvalidMap("a map change has a malformed list of boxes")
-    boxes = [Box(*row) for row in np.frombuffer(change.boxes, "<u2").reshape(-1, 4).tolist()]
-    if not all(b.x0 < b.x1 <= change.width and b.y0 < b.y1 <= change.height for b in boxes):
+    boxes = [Box(*row) for row in np.frombuffer(change.boxes, "<u4").reshape(-1, 4).tolist()]
+    if not all(b.x0 < b.x1 <= width and b.y0 < b.y1 <= rows for b in boxes):
         raise InvalidMap("a map change reaches outside its map")
-    if sum((b.x1 - b.x0) * (b.y1 - b.y0) for b in boxes) > change.width * change.height:
+    if sum((b.x1 - b.x0) * (b.y1 - b.y0) for b in boxes) > width * rows:
         raise InvalidMap("a map change has more cells than its map")
     canvas, patches = _canvas(change, base), []
     try:
@@ -81,28 +82,33 @@ def apply(change: Change, base: Grid | None) -> Grid:
             cells = canvas.layer.window(box)
             sent = np.frombuffer(reader.read(cells.size), np.uint8).reshape(cells.shape)
             np.copyto(cells, sent, where=sent != _SAME)
-            patches.append((cells.view(np.int8), (box.x0, box.y0)))
+            patches.append((box.x0, box.y0, cells))
+            if not UNKNOWN <= cells.view(np.int8).min() <= cells.view(np.int8).max() <= OCCUPIED:
+                raise ValueError
     except (zstandard.ZstdError, ValueError):
         raise InvalidMap("the cells of a map change are cut short or damaged") from None
-    return canvas.patched(patches)
+    return canvas.with_layer(canvas.layer.patched(patches))
 
 
-def _shift(grid: Grid, base: Grid | None) -> tuple[int, int]:
-    if base is None:
-        return 0, 0
-    x, y = np.clip(grid.to_cells(*base.origin[:2]), -LONGEST_SIDE, LONGEST_SIDE)
-    return round(x), round(y)
+def _shift(grid: Grid, base: Grid | None) -> tuple[int, int, int]:
+    x, y, z = np.clip(grid.to_voxels((base or grid).origin), -LONGEST_SIDE, LONGEST_SIDE)
+    return round(x), round(y), round(z)
 
 
 def _canvas(change: Change, base: Grid | None) -> Grid:
     """The base on the new frame, and unknown wherever it does not reach."""
-    geometry = (change.width, change.height, change.resolution, *change.origin, change.yaw)
-    if base is not None and base.geometry == geometry:
+    if base and base.geometry == (
+        *change.shape[::-1],
+        change.resolution,
+        *change.origin,
+        change.yaw,
+    ):
         return base
-    cells = np.full((change.height, change.width), UNKNOWN, np.int8)
-    if base is not None:
-        x, y = change.shift
-        box = Box(x, y, x + base.width, y + base.height).grown(0, cells.shape)
-        if box.x0 < box.x1 and box.y0 < box.y1:
-            cells[box.slices()] = base.layer.dense().view(np.int8)[box.slices(x, y)]
+    cells = np.full(change.shape, UNKNOWN, np.int8)
+    if base and len(base.shape) == cells.ndim:
+        shift = np.array(change.shift[: cells.ndim][::-1])
+        low, high = np.maximum(shift, 0), np.minimum(shift + base.shape, cells.shape)
+        if (low < high).all():
+            old = base.layer.dense().view(np.int8).reshape(base.shape)
+            cells[tuple(map(slice, low, high))] = old[tuple(map(slice, low - shift, high - shift))]
     return Grid(cells, change.resolution, change.origin, change.yaw)

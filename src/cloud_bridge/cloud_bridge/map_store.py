@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 import threading
 import time
 from dataclasses import dataclass, field
@@ -59,7 +60,7 @@ class MapStore:
 
     def add(self, drone: str, name: bytes, encoded_change: bytes) -> None:
         change = changes.decode(encoded_change)
-        self.admit(change.width * change.height)
+        self.admit(math.prod(change.shape))
         grid = changes.apply(change, self._version(change.base).grid if change.base else None)
         if grid.name != name:
             raise InvalidMap("the map that arrived does not match its name")

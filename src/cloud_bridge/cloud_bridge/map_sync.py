@@ -40,7 +40,8 @@ class MapSync:
         self._bytes_left = 0
         self._closed = False
         self.refusal: PlanningError | None = None
-        threading.Thread(target=self._run, daemon=True).start()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
 
     def follow(self, planner: Planner) -> None:
         with self._changed:
@@ -59,6 +60,7 @@ class MapSync:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+        self._thread.join()
 
     @property
     def unsynced_bytes(self) -> int:

@@ -77,8 +77,8 @@ class RemoteServer:
 
     def close(self) -> None:
         self._session, self.closed = None, True
-        self.sync.close()
         self._fail_unanswered()
+        self.sync.close()
 
     def probe(self, verb: wire.Verb, *messages: bytes) -> None:
         """Send them back to back, and never again if they are lost."""

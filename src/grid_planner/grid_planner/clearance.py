@@ -15,12 +15,13 @@ import numpy as np
 
 from grid_planner.compiled import Array, inlined, kernel, unsigned
 from grid_planner.errors import InvalidSetting
-from grid_planner.layer import Box, Layer
+from grid_planner.grid import Grid
+from grid_planner.layer import Box, Layer, copy
 from grid_planner.settings import PlannerSettings
 
 BLOCKED = 127  # in place of a cost
 HIGHEST_INFLATION = 98  # as in a costmap that Nav2 publishes
-WIDEST_REACH = 1000  # cells
+_WIDEST_REACH = {2: 1000, 3: 100}  # cells, by the number of axes
 # ROS carries the resolution in single precision; that must not move a cell across a radius.
 _RADIUS_TOLERANCE = 1e-6
 _BAND = 256  # rows measured at once, which keeps the scratch arrays in cache
@@ -43,20 +44,24 @@ class Costs(NamedTuple):
     levels: Layer
     level_cost: Array
     value_cost: Array
+    height: int  # rows in one slice
 
 
 @functools.lru_cache(maxsize=16)
-def rules_for(settings: PlannerSettings, resolution: float) -> Rules:
+def rules_for(settings: PlannerSettings, resolution: float, axes: int) -> Rules:
+    widest = _WIDEST_REACH[axes]
     radius = max(settings.robot_radius, settings.inflation_radius)
-    if radius > WIDEST_REACH * resolution:
+    if radius > widest * resolution:
         raise InvalidSetting(
-            f"robot_radius and inflation_radius may span at most {WIDEST_REACH} cells, "
-            f"which is {WIDEST_REACH * resolution:g} m on this map, not {radius:g} m"
+            f"robot_radius and inflation_radius may span at most {widest} cells, "
+            f"which is {widest * resolution:g} m on this map, not {radius:g} m"
         )
     reach = math.floor(radius * (1 + _RADIUS_TOLERANCE) / resolution + 0.5)
     spans = np.maximum(2 * np.arange(reach + 1) - 1, 0) ** 2
     beyond = (2 * reach + 1) ** 2
-    squares = np.unique(np.minimum(spans[:, None] + spans, beyond))
+    squares = spans
+    for _ in range(axes - 1):
+        squares = np.unique(np.minimum(squares[:, None] + spans, beyond))
     squares = np.append(squares[squares < beyond], beyond)
     metres = np.sqrt(squares) * resolution / 2
 
@@ -78,26 +83,62 @@ def rules_for(settings: PlannerSettings, resolution: float) -> Rules:
     return Rules(reach, level_at.astype(np.uint8), cost[starts_level].astype(np.uint8), value_cost)
 
 
-def measure(values: Layer, box: Box, rules: Rules) -> Array:
-    """The levels of the cells in a box."""
-    levels = np.empty((box.y1 - box.y0, box.x1 - box.x0), np.uint8)
-    band_rows = max(_BAND, 4 * rules.reach)
-    for y in range(box.y0, box.y1, band_rows):
+def measure(grid: Grid, box: Box, slices: range, settings: PlannerSettings) -> Array:
+    """The levels [z, y, x] of the cells in a box of each of those slices."""
+    rules = rules_for(settings, grid.resolution, len(grid.shape))
+    reach, best = rules.reach, np.empty(_CHUNK, np.int32)
+    levels = np.zeros((len(slices), box.y1 - box.y0, box.x1 - box.x0), np.uint8)
+    row = np.full(levels.shape[2] + 2 * reach, len(rules.level_at) - 1, np.int32)
+    for y in range(box.y0, box.y1, band_rows := max(_BAND, 4 * reach)):
         band = Box(box.x0, y, box.x1, min(y + band_rows, box.y1))
-        around = band.grown(rules.reach, values.base.shape)
-        gaps = _column_gaps(values.window(around), rules)[band.slices(0, around.y0)[0]]
-        row = np.full(levels.shape[1] + 2 * rules.reach, len(rules.level_at) - 1, np.int32)
-        inset = around.x0 - (box.x0 - rules.reach)
-        out = levels[y - box.y0 : band.y1 - box.y0]
-        _combine_columns(gaps, row, inset, np.empty(_CHUNK, np.int32), rules, out)
+        in_slice = functools.lru_cache(2 * reach + 1)(
+            functools.partial(_column_squares, grid, band, rules)
+        )
+        for z in slices:
+            height = grid.origin[2] + (z + 0.5) * grid.resolution
+            if grid.flat or settings.floor <= height <= settings.ceiling:
+                near = range(max(z - reach, 0), min(z + reach + 1, grid.depth))
+                squares = (
+                    in_slice(n) if n == z else in_slice(n) + (2 * abs(n - z) - 1) ** 2 for n in near
+                )
+                out = levels[z - slices.start, y - box.y0 : band.y1 - box.y0]
+                _combine_columns(
+                    functools.reduce(np.minimum, squares),
+                    row,
+                    max(reach - box.x0, 0),
+                    best,
+                    rules,
+                    out,
+                )
     return levels
 
 
-def _column_gaps(values: Array, rules: Rules) -> Array:
-    """Cells from each cell to the nearest obstacle in its column, up to reach + 1."""
-    gaps = np.empty(values.shape, np.int16)
-    _sweep_columns(values, np.where(rules.value_cost == BLOCKED, 0, rules.reach + 1), gaps)
-    return gaps
+def remeasured(levels: Layer, grid: Grid, changed_tiles: Array, settings: PlannerSettings) -> Layer:
+    reach, height = rules_for(settings, grid.resolution, len(grid.shape)).reach, grid.height
+    boxes, slices = list(grid.layer.boxes(changed_tiles)), range(1)
+    if (
+        boxes and not grid.flat
+    ):  # one block round them all, or each slice would be measured many times
+        z, y = np.divmod(np.concatenate([np.arange(box.y0, box.y1) for box in boxes]), height)
+        boxes = [
+            Box(min(b.x0 for b in boxes), int(y.min()), max(b.x1 for b in boxes), int(y.max()) + 1)
+        ]
+        slices = range(max(int(z.min()) - reach, 0), min(int(z.max()) + reach + 1, grid.depth))
+    pieces = [
+        (box.x0, z * height + box.y0, part)
+        for box in (box.grown(reach, grid.shape[-2:]) for box in boxes)
+        for z, part in zip(slices, measure(grid, box, slices, settings), strict=True)
+    ]
+    return levels.patched(pieces)
+
+
+def _column_squares(grid: Grid, band: Box, rules: Rules, z: int) -> Array:
+    """For a band, with a margin either side: squared distance to the nearest obstacle in y."""
+    around, first = band.grown(rules.reach, grid.shape[-2:]), z * grid.height
+    values = grid.layer.window(around._replace(y0=first + around.y0, y1=first + around.y1))
+    squares = np.empty(values.shape, np.int32)
+    _sweep_columns(values, np.where(rules.value_cost == BLOCKED, 0, rules.reach + 1), squares)
+    return squares[band.slices(0, around.y0)[0]]
 
 
 @kernel
@@ -110,12 +151,15 @@ def _sweep_columns(values: Array, own_gap: Array, gaps: Array) -> None:
         _carry(gaps[y - 1], gaps[y])
     for y in range(height - 1, 0, -1):
         _carry(gaps[y], gaps[y - 1])
+    for y in range(height):
+        for x in range(width):
+            gaps[y, x] = _span(gaps[y, x])
 
 
 @inlined
 def _carry(source: Array, target: Array) -> None:
     for x in range(len(source)):
-        target[x] = min(target[x], np.int16(source[x] + 1))
+        target[x] = min(target[x], np.int32(source[x] + 1))
 
 
 @inlined
@@ -126,14 +170,12 @@ def _span(gap: int) -> np.int32:
 
 @kernel
 def _combine_columns(
-    gaps: Array, row: Array, inset: int, best: Array, rules: Rules, levels: Array
+    squares: Array, row: Array, inset: int, best: Array, rules: Rules, levels: Array
 ) -> None:
     """Take the least of column gap² + sideways gap², a vector of cells at a time."""
     reach, beyond = rules.reach, len(rules.level_at) - 1
     for y in range(levels.shape[0]):
-        inside = row[inset:]
-        for x in range(gaps.shape[1]):
-            inside[x] = _span(gaps[y, x])
+        copy(squares[y], row[inset:])
         for first in range(0, levels.shape[1], _CHUNK):
             out = levels[y][first : first + _CHUNK]
             near = row[first : first + len(out) + 2 * reach]

@@ -29,9 +29,18 @@ _CACHE = Path(_config.CACHE_DIR or _PACKAGE / "__pycache__") / _SOURCES.hexdiges
 
 def kernel(function: F) -> F:
     """Compile and cache. A kernel runs without the GIL, and may not allocate."""
+    return _cached(function, nogil=True)
+
+
+def brief_kernel(function: F) -> F:
+    """One that takes microseconds. It keeps the GIL, which could take far longer to get back."""
+    return _cached(function, nogil=False)
+
+
+def _cached(function: F, *, nogil: bool) -> F:
     users_cache, _config.CACHE_DIR = _config.CACHE_DIR, str(_CACHE)
     try:
-        options = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
+        options = {"cache": True, "nogil": nogil, "error_model": "numpy", "_nrt": False}
         return cast(F, numba.jit(**options, no_cfunc_wrapper=True)(function))
     finally:
         _config.CACHE_DIR = users_cache

@@ -1,4 +1,4 @@
-"""Which free cells can reach each other. Moves cut no corner, so four neighbours decide it."""
+"""Which free cells can reach each other. Moves cut no corner, so faces decide it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grid_planner.clearance import BLOCKED
-from grid_planner.compiled import Array, inlined, kernel, signed
+from grid_planner.compiled import Array, brief_kernel, inlined, kernel, signed
 
 
 class Components(NamedTuple):
@@ -17,10 +17,10 @@ class Components(NamedTuple):
     labels: Array
 
     @staticmethod
-    def of(terrain: Array, stride: int) -> Components:
+    def of(terrain: Array, stride: int, plane: int) -> Components:
         runs = _count_runs(terrain)
         starts, ends, labels = (np.empty(runs + 1, np.int32) for _ in range(3))
-        changes = _label_runs(terrain, stride, starts, ends, labels)
+        changes = _label_runs(terrain, stride, plane * stride, starts, ends, labels)
         return Components(starts[:changes].copy(), labels[:changes].copy())
 
 
@@ -33,7 +33,7 @@ def label_of(components: Components, cell: int) -> int:
     return signed(components.labels[low])
 
 
-@kernel
+@brief_kernel
 def joined(starts: Array, labels: Array, one: int, other: int) -> bool:
     components = Components(starts, labels)
     return label_of(components, one) == label_of(components, other)
@@ -55,10 +55,25 @@ def _root(parents: Array, run: int) -> int:
     return run
 
 
+@inlined
+def _unite(starts: Array, ends: Array, parents: Array, run: int, first: int, back: int) -> int:
+    """With each run that touches it `back` cells earlier. Returns where to look from next time."""
+    while ends[first] <= starts[run] - back:
+        first += 1
+    touching = first
+    while starts[touching] < ends[run] - back:
+        one, other = _root(parents, touching), _root(parents, run)
+        parents[max(one, other)] = min(one, other)
+        touching += 1
+    return first
+
+
 @kernel
-def _label_runs(terrain: Array, stride: int, starts: Array, ends: Array, parents: Array) -> int:
+def _label_runs(
+    terrain: Array, stride: int, area: int, starts: Array, ends: Array, parents: Array
+) -> int:
     """Unite the runs of free cells that touch, then keep only those where the label changes."""
-    runs = below = 0
+    runs = behind = below = 0
     inside = False
     for cell in range(len(terrain)):
         if (terrain[cell] != BLOCKED) == inside:
@@ -68,13 +83,9 @@ def _label_runs(terrain: Array, stride: int, starts: Array, ends: Array, parents
             starts[runs], parents[runs] = cell, runs
             continue
         ends[runs] = cell
-        while ends[below] <= starts[runs] - stride:
-            below += 1
-        touching = below
-        while starts[touching] < cell - stride:
-            one, other = _root(parents, touching), _root(parents, runs)
-            parents[max(one, other)] = min(one, other)
-            touching += 1
+        behind = _unite(starts, ends, parents, runs, behind, stride)
+        if area:
+            below = _unite(starts, ends, parents, runs, below, area)
         runs += 1
 
     labels, components = ends, 0

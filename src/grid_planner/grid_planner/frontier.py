@@ -18,10 +18,10 @@ import numpy as np
 from grid_planner.compiled import Array, inlined, lowest_bit, signed, unsigned
 from grid_planner.moves import COARSE_BITS, DEAREST_MOVE, DIAGONAL, STRAIGHT
 
-# A record is cost << 5 | direction of arrival << 1 | expanded.
-COST_SHIFT = 5
+# A record is cost << 6 | direction of arrival << 1 | expanded.
+COST_SHIFT = 6
 EXPANDED = 1
-UNREACHED = 1 << 57
+UNREACHED = 1 << 56
 
 BUCKETS = 1 << 13
 BATCH = 24
@@ -41,13 +41,18 @@ JUMP_OVERSHOOT = 512  # a jump is never this many moves longer than REACH
     GOAL,
     GOAL_X,
     GOAL_Y,
+    GOAL_Z,
     STRAIGHT_BOUND,
     DIAGONAL_BOUND,
+    CUBIC_BOUND,
+    CLIMB_BOUND,
     EUCLIDEAN,
     STRIDE,
+    PLANE,  # rows of one slice with its border; 0 on a flat map
+    ROW_SHIFT,
     REACH,
     REGISTERS,
-) = range(17)
+) = range(22)
 
 # How a slice of searching ends.
 PAUSED, NEEDS_ROOM, EXHAUSTED = -1, -2, -3
@@ -63,7 +68,7 @@ class Frontier(NamedTuple):
     records: Array
     heads: Array
     filled: Array  # a bit for each bucket that has entries
-    entries: Array  # pairs of (y << 16 | x, next entry)
+    entries: Array  # pairs of (position, next entry); a position is row << ROW_SHIFT | x
     batch: Array  # positions being expanded, then the positions that they improved
     registers: Array
 
@@ -91,13 +96,35 @@ def write_if(frontier: Frontier, wanted: bool, cell: int, cost: int, direction: 
 
 
 @inlined
+def split_row(registers: Array, row: int) -> tuple[int, int]:
+    """Its y and z."""
+    z = signed(np.uint32(row) // np.uint32(registers[PLANE])) if registers[PLANE] else 0
+    return row - z * registers[PLANE], z
+
+
+@inlined
+def _any_bound(registers: Array, x: int, row: int) -> int:
+    y, z = split_row(registers, row)
+    dx, dy, dz = abs(x - registers[GOAL_X]), abs(y - registers[GOAL_Y]), abs(z - registers[GOAL_Z])
+    straight, climb = registers[STRAIGHT_BOUND], dz * registers[CLIMB_BOUND]
+    if registers[EUCLIDEAN]:
+        return climb + int(
+            math.sqrt((dx * dx + dy * dy + dz * dz) / 2) * (DIAGONAL / STRAIGHT) * straight
+        )
+    most, least = max(dx, dy, dz), min(dx, dy, dz)
+    middle = dx + dy + dz - most - least
+    diagonals = (middle - least) * registers[DIAGONAL_BOUND] + least * registers[CUBIC_BOUND]
+    return climb + (most - middle) * straight + diagonals
+
+
+@inlined
 def open_ground_bound(frontier: Frontier, x: int, y: int) -> int:
     """The cost to the goal if every cell were as cheap as the cheapest."""
     registers = frontier.registers
+    if registers[PLANE] | registers[EUCLIDEAN]:
+        return _any_bound(registers, x, y)
     dx, dy = abs(x - registers[GOAL_X]), abs(y - registers[GOAL_Y])
     straight = registers[STRAIGHT_BOUND]
-    if registers[EUCLIDEAN]:
-        return int(math.sqrt((dx * dx + dy * dy) / 2) * (DIAGONAL / STRAIGHT) * straight)
     return max(dx, dy) * straight + min(dx, dy) * (registers[DIAGONAL_BOUND] - straight)
 
 
@@ -123,8 +150,10 @@ def improves(frontier: Frontier, cell: int, cost: int) -> bool:
 
 @inlined
 def place(frontier: Frontier, position: int) -> tuple[int, int, int]:
-    """The cell, x and y of a queued position."""
-    x, y = signed(position) & 0xFFFF, signed(position) >> 16
+    """The cell, x and row of a queued position."""
+    shift = frontier.registers[ROW_SHIFT] & 63
+    y = signed(position) >> shift
+    x = signed(position) - (y << shift)
     return y * frontier.registers[STRIDE] + x, x, y
 
 
@@ -139,7 +168,7 @@ def queue(frontier: Frontier, cell: int, x: int, y: int, cost: int) -> None:
         registers[FRESH_ENTRY] += 2
     else:
         registers[FREE_ENTRY] = entries[unsigned(entry + 1)]
-    entries[unsigned(entry)] = y << 16 | x
+    entries[unsigned(entry)] = y << (registers[ROW_SHIFT] & 63) | x
     entries[unsigned(entry + 1)] = frontier.heads[bucket]
     frontier.heads[bucket] = entry
     frontier.filled[bucket >> 6] |= 1 << (bucket & 63)
@@ -198,7 +227,7 @@ def expand(frontier: Frontier, cell: int) -> tuple[int, int]:
     record = signed(record_of(frontier, cell))
     cost, registers = record >> COST_SHIFT, frontier.registers
     registers[DEAREST_EXPANDED] = max(registers[DEAREST_EXPANDED], cost)
-    return cost, record >> 1 & 15
+    return cost, record >> 1 & 31
 
 
 @inlined

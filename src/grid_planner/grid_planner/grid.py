@@ -13,39 +13,43 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from grid_planner.compiled import Array, kernel
+from grid_planner.compiled import Array, brief_kernel
 from grid_planner.errors import InvalidMap
 from grid_planner.layer import TILE, Box, Layer
 
-UNKNOWN = -1
+UNKNOWN, OCCUPIED = -1, 100
 MOST_CELLS = 16_384**2
 LONGEST_SIDE = 32_000
 NAME_BYTES = 16
 
+Cell = tuple[int, int]  # x and row
 
-def check_size(width: int, height: int) -> None:
-    if width < 1 or height < 1:
-        raise InvalidMap(f"the map is empty: {width} x {height} cells")
-    if width * height > MOST_CELLS or max(width, height) > LONGEST_SIDE:
+
+def check_size(*sides: int) -> None:
+    """Width, height and perhaps depth."""
+    size = " x ".join(map(str, sides))
+    if min(sides) < 1:
+        raise InvalidMap(f"the map is empty: {size} cells")
+    if math.prod(sides) > MOST_CELLS or max(sides) > LONGEST_SIDE:
         raise InvalidMap(
-            f"the map has {width} x {height} cells; the limit is "
-            f"{MOST_CELLS:,} in all and {LONGEST_SIDE:,} a side"
+            f"the map has {size} cells; "
+            f"the limit is {MOST_CELLS:,} in all and {LONGEST_SIDE:,} a side"
         )
 
 
-def _as_bytes(cells: npt.ArrayLike) -> Array:
+def as_bytes(cells: npt.ArrayLike) -> Array:
     """A private copy of valid cell values, as the uint8 that layers hold."""
     try:
         values = np.asarray(cells)
     except ValueError:
         raise InvalidMap("the rows of the map differ in length") from None
-    if values.ndim != 2:
-        raise InvalidMap(f"cells must be a 2D array [y, x], not {values.ndim}D")
-    check_size(values.shape[1], values.shape[0])
+    if values.ndim not in (2, 3):
+        raise InvalidMap(f"cells must be an array [y, x] or [z, y, x], not {values.ndim}D")
+    check_size(*values.shape[::-1])
     if values.dtype.kind not in "iuf":
         raise InvalidMap(f"cells must be numbers from -1 to 100, not {values.dtype}")
     for extreme in (values.min(), values.max()):
-        if not UNKNOWN <= extreme <= 100:
+        if not UNKNOWN <= extreme <= OCCUPIED:
             raise InvalidMap(f"cells must be from -1 to 100, but one is {extreme}")
     owned = np.array(values, np.int8, order="C")
     if values.dtype.kind == "f" and not np.array_equal(owned, values):
@@ -54,10 +58,13 @@ def _as_bytes(cells: npt.ArrayLike) -> Array:
 
 
 class Grid:
-    """`OccupancyGrid` values, indexed [y, x], with row 0 at the origin.
+    """`OccupancyGrid` values, indexed [y, x] or [z, y, x], with index 0 at the origin.
 
-    `resolution` is metres a cell. `origin` and `yaw` are the pose of cell (0, 0)'s outer corner.
+    `resolution` is metres a cell. `origin` and `yaw` are the pose of the first cell's outer corner.
     The cells are copied, so the caller's array may change afterwards.
+
+    A voxel map is stored as its slices, one after the other: its row number is z × height + y.
+    Tiles, names and map sync therefore treat both kinds alike.
     """
 
     def __init__(
@@ -76,24 +83,27 @@ class Grid:
         self._cos, self._sin = math.cos(yaw), math.sin(yaw)
         self._turn = complex(self._cos, self._sin) * self.resolution
         self._corner = complex(*self.origin[:2])
-        self.layer = Layer.of(_as_bytes(cells))
-        self.height, self.width = self.layer.base.shape
-        self.size: int = self.layer.base.size
+        owned = as_bytes(cells)
+        self.shape: tuple[int, ...] = owned.shape
+        self.size: int = owned.size
+        self.flat = owned.ndim == 2
+        self.depth, self.height, self.width = (1, *self.shape)[-3:]
+        self.layer = Layer.of(owned.reshape(-1, self.width))
         stamps = self.layer.stamps
         self._hashed = (np.zeros_like(stamps), np.zeros(stamps.shape, f"V{NAME_BYTES}"))
 
     def __repr__(self) -> str:
-        return f"<Grid of {self.width} x {self.height} cells at {self.resolution:g} m>"
+        return f"<Grid of {' x '.join(map(str, self.shape[::-1]))} cells at {self.resolution:g} m>"
 
     @cached_property
     def cells(self) -> npt.NDArray[np.int8]:
-        view = self.layer.dense().view(np.int8)
+        view = self.layer.dense().view(np.int8).reshape(self.shape)
         view.flags.writeable = False
         return view
 
     @property
     def geometry(self) -> tuple[float, ...]:
-        return (self.width, self.height, self.resolution, *self.origin, self.yaw)
+        return (*self.shape[::-1], self.resolution, *self.origin, self.yaw)
 
     @cached_property
     def name(self) -> bytes:
@@ -106,35 +116,52 @@ class Grid:
                 digest = hashlib.sha256(strip[:, x : x + TILE].tobytes()).digest()
                 digests[box.y0 // TILE, (box.x0 + x) // TILE] = digest[:NAME_BYTES]
         self._hashed = (self.layer.stamps, digests)
-        header = struct.pack("<7d", *self.geometry)
+        header = struct.pack(f"<B{len(self.geometry)}d", len(self.shape), *self.geometry)
         return hashlib.sha256(header + digests.tobytes()).digest()[:NAME_BYTES]
 
     def updated(self, patch: npt.ArrayLike, at: Sequence[int]) -> Grid:
-        """The next version, with `patch` written so that its first cell is cell `at` = (x, y)."""
-        return self.patched([(patch, at)])
+        """The next version, with `patch` written from the cell `at`: (x, y) or (x, y, z)."""
+        cells, axes = as_bytes(patch), len(self.shape)
+        try:
+            corner = [*map(operator.index, at)]
+        except TypeError:
+            corner = []
+        if not len(corner) == cells.ndim == axes:
+            raise InvalidMap(
+                f"a patch of {self} has {axes} axes, and goes at a whole cell, not at {at}"
+            )
+        if min(corner) < 0 or (np.add(corner[::-1], cells.shape) > self.shape).any():
+            raise InvalidMap(
+                f"a patch of {cells.shape[::-1]} cells at {tuple(corner)} sticks out of {self}"
+            )
+        x, y, z = (*corner, 0)[:3]
+        slices = enumerate(cells.reshape(-1, *cells.shape[-2:]), z)
+        return self.with_layer(
+            self.layer.patched([(x, n * self.height + y, part) for n, part in slices])
+        )
 
-    def patched(self, patches: Sequence[tuple[npt.ArrayLike, Sequence[int]]]) -> Grid:
-        """`updated`, for several patches at once."""
+    def with_obstacles(self, points: Array) -> Grid:
+        """The next version, with the cell under each row of (x, y, z) occupied."""
+        cells = np.floor(self.points_to_cells(points))
+        cells = cells[((cells >= 0) & (cells < self.shape[::-1])).all(axis=1)].astype(np.int64)
+        columns, rows = cells[:, 0], cells[:, 1] + (0 if self.flat else self.height * cells[:, 2])
+        tiles = np.zeros(self.layer.stamps.shape, bool)
+        tiles[rows // TILE, columns // TILE] = True
         pieces = []
-        for patch, at in patches:
-            try:
-                x, y = map(operator.index, at)
-            except (TypeError, ValueError):
-                raise InvalidMap(f"a patch goes at a whole cell (x, y), not at {at}") from None
-            cells = _as_bytes(patch)
-            height, width = cells.shape
-            if not (0 <= x <= self.width - width and 0 <= y <= self.height - height):
-                raise InvalidMap(f"a {width} x {height} patch at ({x}, {y}) sticks out of {self}")
-            pieces.append((x, y, cells))
-        return self._with(self.layer.patched(pieces))
+        for box in self.layer.boxes(tiles):
+            inside = (rows // TILE == box.y0 // TILE) & (columns >= box.x0) & (columns < box.x1)
+            pieces.append((box.x0, box.y0, window := self.layer.window(box)))
+            window[rows[inside] - box.y0, columns[inside] - box.x0] = OCCUPIED
+        return self.with_layer(self.layer.patched(pieces))
 
     def following(self, earlier: Grid) -> Grid:
         """This same map, made to share with an earlier version all tiles that have not changed."""
         if self.geometry != earlier.geometry or (self.layer.stamps == earlier.layer.stamps).any():
             return self
-        return earlier._with(earlier.layer.patched([(0, 0, self.layer.dense())]))
+        return earlier.with_layer(earlier.layer.patched([(0, 0, self.layer.dense())]))
 
-    def _with(self, layer: Layer) -> Grid:
+    def with_layer(self, layer: Layer) -> Grid:
+        """The version that has a later version of this one's layer."""
         if layer is self.layer:
             return self
         grid = object.__new__(Grid)
@@ -142,6 +169,14 @@ class Grid:
         for cached in ("cells", "name"):
             grid.__dict__.pop(cached, None)
         return grid
+
+    def value_at(self, cell: Cell) -> int:
+        x, row = cell
+        return int(self.layer.window(Box(x, row, x + 1, row + 1)).view(np.int8)[0, 0])
+
+    def indices_of(self, cell: Cell) -> tuple[int, ...]:
+        """(x, y) or (x, y, z)."""
+        return cell if self.flat else (cell[0], cell[1] % self.height, cell[1] // self.height)
 
     def to_cells(self, x: Any, y: Any) -> tuple[Any, Any]:
         """From metres in the map's frame to fractional cells. Arrays work too."""
@@ -151,28 +186,42 @@ class Grid:
             (dy * self._cos - dx * self._sin) / self.resolution,
         )
 
-    def to_voxels(self, point: Sequence[float]) -> tuple[float, float, float]:
-        """`to_cells` for a point; a flat map is one layer."""
+    def to_voxels(self, point: Any) -> tuple[Any, Any, Any]:
+        """`to_cells` for a point. A flat map is one slice, and a voxel map needs a z."""
         x, y = self.to_cells(point[0], point[1])
-        return x, y, 0.0
+        if self.flat:
+            return x, y, 0.0
+        return (
+            x,
+            y,
+            (point[2] - self.origin[2]) / self.resolution if len(point) > 2 else x * math.nan,
+        )
 
-    def value_at(self, x: int, y: int) -> int:
-        return int(self.layer.window(Box(x, y, x + 1, y + 1)).view(np.int8)[0, 0])
+    def points_to_cells(self, points: Array) -> Array:
+        """`to_voxels` for rows of points, with a column for each of the map's axes."""
+        return np.column_stack(self.to_voxels(points.T)[: len(self.shape)])
+
+    def to_metres(self, x: float, y: float, z: float | None = None) -> tuple[float, ...]:
+        """The inverse of `to_cells` and `to_voxels`."""
+        point = complex(x, y) * self._turn + self._corner
+        return (
+            point.real,
+            point.imag,
+            *(() if z is None else (self.origin[2] + z * self.resolution,)),
+        )
 
     def path_in_metres(self, points: Array, start: Sequence[float], goal: Sequence[float]) -> Array:
-        """`to_metres` for rows of (x, y), with the two ends set exactly."""
+        """`to_metres` for rows of points, with the two ends set exactly."""
         metres = np.empty(points.shape)
         ends = complex(start[0], start[1]), complex(goal[0], goal[1])
         _transform(points, self._turn, self._corner, *ends, metres)
+        if not self.flat:
+            metres[:, 2] = self.origin[2] + points[:, 2] * self.resolution
+            metres[0, 2], metres[-1, 2] = start[2], goal[2]
         return metres
 
-    def to_metres(self, x: float, y: float) -> tuple[float, float]:
-        """The inverse of `to_cells`."""
-        point = complex(x, y) * self._turn + self._corner
-        return point.real, point.imag
 
-
-@kernel
+@brief_kernel
 def _transform(
     points: Array, turn: complex, shift: complex, start: complex, goal: complex, out: Array
 ) -> None:

@@ -35,7 +35,7 @@ def build(frontier: Frontier, components: Components, keep_going: Callable[[], N
         landmarks=NO_LANDMARKS,
         entries=np.empty(max(len(frontier.entries), 4 * count), np.int32),
     )
-    registers, bounds = frontier.registers, slice(f.STRAIGHT_BOUND, f.DIAGONAL_BOUND + 1)
+    registers, bounds = frontier.registers, slice(f.STRAIGHT_BOUND, f.CLIMB_BOUND + 1)
     usual = registers[bounds].copy()
     sources = np.zeros(count, np.int64)
     sources[components.labels] = components.starts
@@ -59,7 +59,7 @@ def _start_flood(frontier: Frontier, sources: Array, bucket_bits: int) -> None:
     """Set up Dijkstra's search: no bound, and a goal in the border that is never reached."""
     f.clear(frontier)
     registers = frontier.registers
-    registers[f.STRAIGHT_BOUND] = registers[f.DIAGONAL_BOUND] = 0
+    registers[f.STRAIGHT_BOUND : f.CLIMB_BOUND + 1] = 0
     registers[f.GOAL] = 1
     registers[f.BUCKET_BITS] = bucket_bits
     for cell in sources:

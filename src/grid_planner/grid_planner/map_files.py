@@ -1,4 +1,4 @@
-"""Reads map_server YAML and Moving AI maps."""
+"""Loads any map file, and reads the flat kinds: map_server YAML and Moving AI."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import numpy as np
 import yaml
 from PIL import Image
 
+from grid_planner import voxel_files
 from grid_planner.compiled import Array
 from grid_planner.errors import InvalidMap, UnreadableMap
 from grid_planner.grid import MOST_CELLS, UNKNOWN, Grid, check_size
@@ -37,12 +38,19 @@ class _Description(msgspec.Struct):
 
 
 def load_map(path: str | os.PathLike[str]) -> Grid:
-    """Load a map_server `.yaml` or a Moving AI `.map`, or raise `UnreadableMap`."""
+    """Load a `.yaml`, `.map`, `.3dmap`, `.bt` or `.npy` map, or raise `UnreadableMap`."""
     file = Path(path)
-    readers = {".yaml": _read_map_server, ".yml": _read_map_server, ".map": _read_moving_ai}
+    readers = {
+        ".yaml": _read_map_server,
+        ".yml": _read_map_server,
+        ".map": _read_moving_ai,
+        ".3dmap": voxel_files.read_moving_ai,
+        ".bt": voxel_files.read_octomap,
+        ".npy": voxel_files.read_numpy,
+    }
     try:
         if file.suffix.lower() not in readers:
-            raise InvalidMap("expected a map_server .yaml or a Moving AI .map file")
+            raise InvalidMap(f"expected a map whose name ends in one of {', '.join(readers)}")
         return readers[file.suffix.lower()](file)
     except OSError as error:
         raise UnreadableMap(f"{file}: {error.strerror or error}") from None

@@ -1,4 +1,4 @@
-"""The eight moves, and their cost in whole numbers.
+"""The 8 moves of a flat map and the 26 of a voxel map, and their cost in whole numbers.
 
 Whole numbers keep equal paths exactly equal, so ties break the same way everywhere and a search
 runs straight across open ground. 1393/985 is √2 to 2.6e-7, and rounding a weight loses at most
@@ -7,27 +7,52 @@ runs straight across open ground. 1393/985 is √2 to 2.6e-7, and rounding a wei
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from grid_planner.compiled import Array
 
-# Anticlockwise from east: odd directions are diagonal, and d ± 1 are the sides of d.
-DX = np.array([1, 1, 0, -1, -1, -1, 0, 1])
-DY = np.array([0, 1, 1, 1, 0, -1, -1, -1])
-ANY_DIRECTION = 8  # how the start was reached
+# The flat moves come first, anticlockwise from east: odd ones are diagonal, and d ± 1 flank d.
+_FLAT_MOVES = [(1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1)]
+MOVES = [(*move, 0) for move in _FLAT_MOVES] + [
+    (dx, dy, dz) for dz, dy, dx in itertools.product((1, -1), (0, 1, -1), (0, 1, -1))
+]
+DX, DY, DZ = np.array(MOVES).T.copy()
+LENGTHS = np.linalg.norm(MOVES, axis=1)
+ANY_DIRECTION = 31  # how the start was reached
+# For each move, a bit for itself and for each that it is made of: all must be free to take it.
+PARTS = np.array(
+    [
+        sum(
+            all(p in (0, m) for p, m in zip(part, move, strict=True)) << bit
+            for bit, part in enumerate(MOVES)
+        )
+        for move in MOVES
+    ]
+)
 
 # The default cost_weight gives weights that are exact in coarse units, which landmarks use.
 COARSE_BITS = 6
 STRAIGHT = 985 * 100 << COARSE_BITS
 DIAGONAL = 1393 * 100 << COARSE_BITS
-DEAREST_MOVE = 128 * DIAGONAL  # above any, at the highest cost_weight
+_CUBIC = 170_607 << COARSE_BITS
+DEAREST_MOVE = 256 * _CUBIC  # above any, at the highest cost_weight and climb_cost
 
-FLAT = 128  # added to a cost where all eight neighbours have that same cost
-DIAGONALS = 256  # where they start in a table of half weights
+FLAT = 128  # added to a cost where all neighbours have that same cost
+# Where each kind of move starts in a table of half weights. The last three change height.
+STRAIGHTS, DIAGONALS, VERTICALS, SLOPES, CUBICS = range(0, 5 * 256, 256)
+TABLES = 256 * (abs(DX) + abs(DY) + 3 * abs(DZ) - 1)
 
 
-def half_weights(cost_weight: float) -> Array:
-    """What each of its two cells adds to a move, by terrain byte: straight, then diagonal."""
-    cost = np.arange(256) % FLAT
-    halves = np.rint(np.outer([STRAIGHT, DIAGONAL], 1 + cost_weight * cost / 100) / 2)
-    return halves.astype(np.int64).ravel()
+def half_weights(cost_weight: float, climb_cost: float) -> Array:
+    """What each of its two cells adds to a move, by kind of move and terrain byte.
+
+    Half the cost of climbing is charged going up, and half going down. Between two given ends
+    that differs from the true cost by a constant, and it keeps distances symmetric for landmarks.
+    """
+    units, cost = [STRAIGHT, DIAGONAL, STRAIGHT, DIAGONAL, _CUBIC], np.arange(256) % FLAT
+    climb = STRAIGHT * climb_cost / 4
+    halves = np.rint(np.outer(units, 1 + cost_weight * cost / 100) / 2).astype(np.int64)
+    halves[VERTICALS // 256 :] += round(climb)
+    return halves.ravel()

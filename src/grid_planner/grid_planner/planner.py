@@ -6,22 +6,20 @@ import copy
 import math
 import time
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
 import numpy.typing as npt
 
-from grid_planner import errors, landmarks, sight
-from grid_planner.clearance import BLOCKED, Costs, measure, rules_for
+from grid_planner import errors, escape, landmarks, sight
+from grid_planner.clearance import Costs, measure, remeasured, rules_for
 from grid_planner.compiled import Array
 from grid_planner.components import Components, joined
-from grid_planner.escape import way_out
-from grid_planner.grid import UNKNOWN, Grid
-from grid_planner.layer import Layer
+from grid_planner.grid import UNKNOWN, Cell, Grid
+from grid_planner.layer import Box, Layer
 from grid_planner.route import Route, with_heights
 from grid_planner.settings import PlannerSettings
-from grid_planner.workspace import NO_LANDMARKS, Cell, Workspace
+from grid_planner.workspace import NO_LANDMARKS, Workspace
 
 # Labelling a map costs about as much as expanding this share of its cells.
 _WORTH_LABELLING = 1 / 16
@@ -41,9 +39,14 @@ class Planner:
 
     def __init__(self, grid: Grid, settings: PlannerSettings | None = None, **changes: Any) -> None:
         self.grid, self.settings = grid, (settings or PlannerSettings()).changed(changes)
-        self._rules = rules = rules_for(self.settings, grid.resolution)
-        levels = Layer.of(measure(grid.layer, grid.layer.whole, rules))
-        self._costs = Costs(grid.layer, levels, rules.level_cost, rules.value_cost)
+        if self.settings.floor > self.settings.ceiling:
+            raise errors.InvalidSetting("floor must not be above ceiling")
+        rules = rules_for(self.settings, grid.resolution, len(grid.shape))
+        measured = measure(
+            grid, Box(0, 0, grid.width, grid.height), range(grid.depth), self.settings
+        )
+        levels = Layer.of(measured.reshape(-1, grid.width))
+        self._costs = Costs(grid.layer, levels, rules.level_cost, rules.value_cost, grid.height)
         self._landmarks = NO_LANDMARKS
         self._components: Components | None = None
         self._idle: list[Workspace] = []  # shared with the versions that follow
@@ -52,7 +55,7 @@ class Planner:
         self._idle.append(space)
 
     def updated(self, patch: npt.ArrayLike, at: Sequence[int]) -> Planner:
-        """The planner for the map with `patch` written at cell (x, y). This one is unchanged."""
+        """The planner for the map with `patch` written from cell `at`. This one is unchanged."""
         return self.for_grid(self.grid.updated(patch, at))
 
     def for_grid(self, grid: Grid) -> Planner:
@@ -64,11 +67,8 @@ class Planner:
         changed = grid.layer.stamps != self.grid.layer.stamps
         if changed.mean() > 0.5:
             return Planner(grid, self.settings)
-        reach, shape = self._rules.reach, grid.layer.base.shape
-        boxes = [box.grown(reach, shape) for box in grid.layer.boxes(changed)]
-        pieces = [(box.x0, box.y0, measure(grid.layer, box, self._rules)) for box in boxes]
         following = copy.copy(self)
-        following.grid, levels = grid, self._costs.levels.patched(pieces)
+        following.grid, levels = grid, remeasured(self._costs.levels, grid, changed, self.settings)
         following._costs = self._costs._replace(values=grid.layer, levels=levels)
         following._landmarks, following._components = NO_LANDMARKS, None
         return following
@@ -131,8 +131,8 @@ class Planner:
             self._idle.append(space)
 
         if way:
-            cost += self._cost_of_leaving(way)
-        if len(start) > 2 or len(goal) > 2:
+            cost += escape.cost_of(way, self.grid, self._costs, self.settings)
+        if (len(start) > 2 or len(goal) > 2) and self.grid.flat:
             heights = (*start[2:], *goal[2:])
             points = with_heights(points, heights[0], heights[-1])
         return Route(points, cost * self.grid.resolution, expanded)
@@ -142,8 +142,7 @@ class Planner:
         metres = np.asarray(points, float)
         if metres.ndim != 2 or len(metres) == 0 or not np.isfinite(metres).all():
             return False
-        cells = np.column_stack(self.grid.to_cells(metres[:, 0], metres[:, 1]))
-        return sight.first_unsafe_segment(self._costs, cells) < 0
+        return sight.is_safe(self._costs, self.grid.points_to_cells(metres))
 
     def check(self, start: Sequence[float], goal: Sequence[float]) -> None:
         """Raise what `plan` would, without searching."""
@@ -166,7 +165,7 @@ class Planner:
         return True
 
     def cost_map(self) -> Array:
-        """Each cell's value after inflation, [y, x]; 127 where it is blocked."""
+        """Each cell's value after inflation; 127 where it is blocked."""
         space = self._borrow()
         try:
             return space.cost_map()
@@ -182,13 +181,13 @@ class Planner:
         try:
             space = self._idle.pop()
         except IndexError:
-            space = Workspace(self.grid.layer, self.settings)
+            space = Workspace(self.grid, self.settings)
         space.show(self._costs, self._landmarks)
         return space
 
     def _label(self, space: Workspace) -> Components:
         if self._components is None:
-            self._components = Components.of(space.frontier.terrain, space.stride)
+            self._components = Components.of(space.frontier.terrain, space.stride, space.plane)
         return self._components
 
     def _joined(self, space: Workspace, one: Cell, other: Cell) -> bool:
@@ -201,22 +200,34 @@ class Planner:
 
     def _locate(
         self, point: Sequence[float], role: str, outside: type[errors.PlanningError]
-    ) -> tuple[tuple[float, float], Cell]:
-        if not (len(point) == 2 or (len(point) == 3 and math.isfinite(point[2]))):
-            raise outside(f"the {role} must be a finite (x, y) or (x, y, z), not {_text(point)}")
+    ) -> tuple[tuple[float, ...], Cell]:
+        """The point in fractional cells, and its cell."""
         grid = self.grid
+        if not ((len(point) == 2 and grid.flat) or (len(point) == 3 and math.isfinite(point[2]))):
+            forms = "(x, y) or (x, y, z)" if grid.flat else "(x, y, z) on a voxel map"
+            raise outside(f"the {role} must be a finite {forms}, not {_text(point)}")
         x, y = grid.to_cells(float(point[0]), float(point[1]))
-        if not (0 <= x < grid.width and 0 <= y < grid.height):
-            span = f"{_text(grid.origin[:2])} to {_text(grid.to_metres(grid.width, grid.height))}"
-            raise outside(f"the {role} {_text(point)} is outside the map, which runs from {span}")
-        return (x, y), (int(x), int(y))
+        if 0 <= x < grid.width and 0 <= y < grid.height:
+            if grid.flat:
+                return (x, y), (int(x), int(y))
+            if 0 <= (z := float(grid.to_voxels(point)[2])) < grid.depth:
+                return (x, y, z), (int(x), int(z) * grid.height + int(y))
+        span = (
+            f"{_text(grid.origin[: len(grid.shape)])} to {_text(grid.to_metres(*grid.shape[::-1]))}"
+        )
+        raise outside(f"the {role} {_text(point)} is outside the map, which runs from {span}")
+
+    def _level(self, cell: Cell) -> int:
+        return int(self._costs.levels.window(Box(*cell, cell[0] + 1, cell[1] + 1))[0, 0])
 
     def _why_blocked(self, cell: Cell) -> str:
-        value = self.grid.value_at(*cell)
+        value = self.grid.value_at(cell)
         if value == UNKNOWN and not self.settings.allow_unknown:
             return "is in unknown space, and allow_unknown is off"
         if value >= self.settings.occupied_threshold:
             return "is inside an obstacle"
+        if self._level(cell) == 0:
+            return "is in a voxel below the floor or above the ceiling"
         return f"is within robot_radius ({self.settings.robot_radius:g} m) of an obstacle"
 
     def _way_in(
@@ -245,7 +256,7 @@ class Planner:
         keep_going: Callable[[], None],
     ) -> list[Cell]:
         blocked = f"the start {_text(start)} {self._why_blocked(first)}"
-        if self._costs.value_cost[self.grid.value_at(*first)] == BLOCKED:
+        if self._level(first) == 0:
             raise errors.StartBlocked(blocked)
         exits = []
 
@@ -253,24 +264,17 @@ class Planner:
             exits.append(cell)
             return space.is_blocked(last) or self._joined(space, cell, last)
 
-        way = way_out(self._costs, first, leads_to_goal, keep_going)
+        way = escape.way_out(self.grid, self._costs, first, leads_to_goal, keep_going)
         if not exits:
             raise errors.StartBlocked(f"{blocked}, and every way out gets nearer to one")
         return way or exits[:1]
-
-    def _cost_of_leaving(self, way: list[Cell]) -> float:
-        values = [100] * (len(way) - 1) + [sight.cost_at(self._costs, *way[-1])]
-        return sum(
-            math.dist(*step) * (1 + self.settings.cost_weight * sum(pair) / 200)
-            for step, pair in zip(pairwise(way), pairwise(values), strict=True)
-        )
 
     def _finish(
         self,
         way: list[Cell] | None,
         corners: Array,
-        source: tuple[float, float],
-        target: tuple[float, float],
+        source: tuple[float, ...],
+        target: tuple[float, ...],
         shorten: bool,
     ) -> Array:
         """All points in fractional cells, with the exact ends in place of their cells' centres."""
@@ -282,8 +286,10 @@ class Planner:
         if shorten:
             corners = sight.shortened(self._costs, corners, self.settings.cost_weight)
         if way:
-            corners = np.vstack([source, np.add(way[:-1], 0.5), corners])
-        if len(corners) == 2 and sight.first_unsafe_segment(self._costs, corners) >= 0:
+            corners = np.vstack(
+                [source, np.add([*map(self.grid.indices_of, way[:-1])], 0.5), corners]
+            )
+        if len(corners) == 2 and not sight.is_safe(self._costs, corners):
             # Ends at the very edge of their cells can graze a corner that the centres clear.
             corners = np.array([source, np.floor(source) + 0.5, target])
         return corners

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -27,7 +27,7 @@ class Declaration(NamedTuple):
     allowed: str
 
 
-class Settings(msgspec.Struct, frozen=True, array_like=True):
+class Settings(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     """The base of every group of settings."""
 
     @classmethod
@@ -41,14 +41,23 @@ class Settings(msgspec.Struct, frozen=True, array_like=True):
             if name not in known:
                 raise unknown_setting(name, list(known))
             plain = value.item() if hasattr(value, "item") else value  # a NumPy scalar
-            if isinstance(plain, str) and isinstance(known[name].default, tuple):
-                plain = plain.replace(",", " ").split()  # as launch arguments give a list
+            if isinstance(known[name].default, tuple):
+                plain = _as_list(plain)
             try:
                 accepted[name] = msgspec.convert(plain, known[name].type, strict=False)
             except msgspec.ValidationError:
                 allowed = _declaration(known[name]).allowed
                 raise InvalidSetting(f"{name} must be {allowed}, not {value!r}") from None
         return type(self)(**accepted)
+
+
+def _as_list(value: Any) -> Any:
+    """Flags and launch arguments give a list as text, with commas or spaces between."""
+    items = [value] if isinstance(value, str) else value
+    if not isinstance(items, Iterable):
+        return value
+    words = (each.replace(",", " ").split() if isinstance(each, str) else [each] for each in items)
+    return [word for some in words for word in some]
 
 
 @functools.cache
@@ -70,7 +79,7 @@ def _declaration(field: msgspec.structs.FieldInfo) -> Declaration:
     elif getattr(kind, "__origin__", None) is Literal:
         allowed = "one of " + ", ".join(kind.__args__)
     else:
-        allowed = {bool: "true or false", str: "text"}.get(kind, "a list of text")
+        allowed = {bool: "true or false", str: "text"}.get(kind, "a list")
     return Declaration(field.name, kind, field.default, meta.description, allowed)
 
 
@@ -100,3 +109,8 @@ class PlannerSettings(Settings, frozen=True):
     method: Annotated[
         Literal["auto", "astar"], about("auto uses jump points where all cells cost the same")
     ] = "auto"
+    floor: Annotated[float, about("On a voxel map, the lowest z to fly at", "m", -1e6, 1e6)] = -1e6
+    ceiling: Annotated[float, about("Likewise, the highest", "m", -1e6, 1e6)] = 1e6
+    climb_cost: Annotated[
+        float, about("On a voxel map, the extra cost of climbing a metre", "", 0, 100)
+    ] = 0.0

@@ -11,8 +11,18 @@ from grid_planner import frontier as f
 from grid_planner.clearance import BLOCKED, Costs
 from grid_planner.compiled import Array, inlined, kernel, signed, unsigned
 from grid_planner.frontier import Frontier
-from grid_planner.layer import Layer
-from grid_planner.moves import ANY_DIRECTION, DIAGONALS, DX, DY, FLAT, half_weights
+from grid_planner.grid import Cell, Grid
+from grid_planner.moves import (
+    ANY_DIRECTION,
+    DIAGONALS,
+    DX,
+    DY,
+    DZ,
+    FLAT,
+    LENGTHS,
+    TABLES,
+    half_weights,
+)
 from grid_planner.settings import PlannerSettings
 
 NO_LANDMARKS = np.empty(0, np.uint32)
@@ -22,31 +32,38 @@ _SHORTEST_REACH = 128
 _RESUME = -1
 _TOO_MANY_CORNERS = -4
 
-Cell = tuple[int, int]
-
 
 class Workspace:
-    def __init__(self, like: Layer, settings: PlannerSettings) -> None:
-        shape, tiles = like.base.shape, like.stamps
-        self._may_jump, self._cost_weight = settings.method == "auto", settings.cost_weight
-        self._terrain = np.full((shape[0] + 2, shape[1] + 2), BLOCKED, np.uint8)
-        self.stride, cells = self._terrain.shape[1], self._terrain.size
-        registers = np.zeros(f.REGISTERS, np.int64)
-        registers[f.BASE] = 1 << f.COST_SHIFT
-        registers[f.STRIDE], registers[f.EUCLIDEAN] = self.stride, settings.heuristic == "euclidean"
+    def __init__(self, grid: Grid, settings: PlannerSettings) -> None:
+        self._may_jump, self._height = settings.method == "auto" and grid.flat, grid.height
+        self._prices = float(settings.cost_weight), float(settings.climb_cost)
+        self._bordered = np.full([side + 2 for side in grid.shape], BLOCKED, np.uint8)
+        self.stride, self.plane = grid.width + 2, 0 if grid.flat else grid.height + 2
+        self._terrain = self._bordered.reshape(-1, self.stride)
+        cells, tiles, registers = (
+            self._terrain.size,
+            grid.layer.stamps,
+            np.zeros(f.REGISTERS, np.int64),
+        )
+        registers[f.BASE], registers[f.EUCLIDEAN] = (
+            1 << f.COST_SHIFT,
+            settings.heuristic == "euclidean",
+        )
+        registers[f.STRIDE], registers[f.PLANE] = self.stride, self.plane
+        registers[f.ROW_SHIFT] = (self.stride - 1).bit_length()
         self.frontier = Frontier(
             terrain=self._terrain.ravel(),
-            weights=half_weights(settings.cost_weight),
+            weights=half_weights(*self._prices),
             stops=np.empty(0, np.int64),
             landmarks=NO_LANDMARKS,
             records=np.zeros(cells, np.int64),  # the system only provides the pages that are used
             heads=np.full(f.BUCKETS, f.NONE, np.int32),
             filled=np.zeros(f.BUCKETS // 64, np.int64),
             entries=np.empty(8192, np.int32),
-            batch=np.empty(9 * f.BATCH + 1, np.int32),
+            batch=np.empty(27 * f.BATCH + 1, np.int32),
             registers=registers,
         )
-        self._corners = np.empty((256, 2))
+        self._corners = np.empty((256, len(grid.shape)))
         self._jumps = False
         self._shown: Costs | None = None
         self._painted = np.zeros((2, *tiles.shape), np.int64)
@@ -57,13 +74,16 @@ class Workspace:
         return [*self.frontier, self._corners]
 
     def number(self, cell: Cell) -> int:
-        return (cell[1] + 1) * self.stride + cell[0] + 1
+        x, row = cell
+        if self.plane:
+            row += self.plane + 2 * (row // self._height)
+        return (row + 1) * self.stride + x + 1
 
     def is_blocked(self, cell: Cell) -> bool:
         return bool(self._terrain.item(self.number(cell)) == BLOCKED)
 
     def cost_map(self) -> Array:
-        return self._terrain[1:-1, 1:-1] & np.uint8(FLAT - 1)
+        return self._bordered[(slice(1, -1),) * self._bordered.ndim] & np.uint8(FLAT - 1)
 
     @property
     def expansions(self) -> int:
@@ -76,22 +96,29 @@ class Workspace:
         self.frontier = self.frontier._replace(landmarks=landmarks)
         stamps = np.array([costs.values.stamps, costs.levels.stamps])
         stale = (stamps != self._painted).any(axis=0)
-        boxes, shape = list(costs.values.boxes(stale)), costs.values.base.shape
+        boxes = list(costs.values.boxes(stale))
         for box in boxes:
-            terrain.paint(costs, box, self._terrain, self._cheapest, self._dearest)
-        for box in boxes:
-            terrain.mark_flat(box.grown(1, shape), self._terrain, np.empty(shape[1], np.uint8))
+            terrain.paint(costs, box, self._terrain, self.plane, self._cheapest, self._dearest)
+        # In a voxel map, the slices above and below a change are its neighbours too.
+        scratch, shape = np.empty(self.stride, np.uint8), costs.values.base.shape
+        for rows in (-self._height, 0, self._height) if self.plane and not stale.all() else (0,):
+            for box in boxes:
+                near = box._replace(y0=box.y0 + rows, y1=box.y1 + rows).grown(1, shape)
+                terrain.mark_flat(near, self._terrain, self._height, self.plane, scratch)
         self._stops_are_stale |= stale
 
         weights, registers = self.frontier.weights, self.frontier.registers
         dearest = int(self._dearest.max())
         cheapest = min(int(self._cheapest.min()), dearest)
-        registers[f.STRAIGHT_BOUND] = 2 * weights[cheapest]
-        registers[f.DIAGONAL_BOUND] = 2 * weights[DIAGONALS + cheapest]
+        straight, diagonal, vertical, _, cubic = 2 * weights[cheapest::256]
+        climb = vertical - straight
+        registers[f.STRAIGHT_BOUND : f.CLIMB_BOUND + 1] = straight, diagonal, cubic - climb, climb
         self._jumps = self._may_jump and bool(weights[cheapest] == weights[dearest])
         # Buckets this much narrower than the dearest move keep second expansions rare.
         narrower = 4 if self._jumps else 8 if len(landmarks) else 5
-        self._bucket_bits = (2 * int(weights[DIAGONALS + dearest])).bit_length() - narrower
+        self._bucket_bits = (
+            2 * int(weights[DIAGONALS + dearest]) + int(climb)
+        ).bit_length() - narrower
         if self._jumps:
             self._refresh_stops(costs)
         self._shown, self._painted = costs, stamps
@@ -110,10 +137,10 @@ class Workspace:
 
         Returns None if there is no path, or `worth_going_on` says no between two slices.
         """
-        bits = self._bucket_bits
+        bits, ends = self._bucket_bits, (self.number(first), self.number(last))
         while True:
             outcome, cost, expanded = _advance(
-                self.frontier, self._jumps, bits, *first, *last, self._cost_weight, self._corners
+                self.frontier, self._jumps, bits, *ends, *self._prices, self._corners
             )
             if outcome >= 0:
                 return self._corners[outcome:], cost, expanded
@@ -122,7 +149,7 @@ class Workspace:
             if outcome == f.NEEDS_ROOM:
                 self.frontier = f.with_more_room(self.frontier)
             elif outcome == _TOO_MANY_CORNERS:
-                self._corners = np.empty((4 * len(self._corners), 2))
+                self._corners = np.tile(self._corners, (4, 1))
             bits = _RESUME
 
 
@@ -131,35 +158,37 @@ def _advance(
     frontier: Frontier,
     jumps: bool,
     bucket_bits: int,
-    x: int,
-    y: int,
-    goal_x: int,
-    goal_y: int,
+    start: int,
+    goal: int,
     cost_weight: float,
+    climb_cost: float,
     corners: Array,
 ) -> tuple[int, float, int]:
     """Begin or resume a search, and trace its path once there is one: most need just one call."""
     budget = SLICE
     if bucket_bits != _RESUME:
-        _begin(frontier, bucket_bits, x + 1, y + 1, goal_x + 1, goal_y + 1)
+        _begin(frontier, bucket_bits, start, goal)
         budget = _FIRST_SLICE
     outcome = jump_points.search(frontier, budget) if jumps else astar.search(frontier, budget)
     cost = 0.0
     if outcome == f.EXHAUSTED and f.cost_of(frontier, frontier.registers[f.GOAL]) != f.UNREACHED:
-        outcome, cost = _trace(frontier, cost_weight, corners)
+        outcome, cost = _trace(frontier, cost_weight, climb_cost, corners)
     return outcome, cost, frontier.registers[f.EXPANSIONS]
 
 
 @inlined
-def _begin(frontier: Frontier, bucket_bits: int, x: int, y: int, goal_x: int, goal_y: int) -> None:
+def _begin(frontier: Frontier, bucket_bits: int, start: int, goal: int) -> None:
     f.clear(frontier)
-    registers, stride = frontier.registers, frontier.registers[f.STRIDE]
-    registers[f.GOAL_X], registers[f.GOAL_Y] = goal_x, goal_y
-    registers[f.GOAL], registers[f.BUCKET_BITS] = goal_y * stride + goal_x, bucket_bits
+    registers = frontier.registers
+    row, x = divmod(start, registers[f.STRIDE])
+    goal_row, goal_x = divmod(goal, registers[f.STRIDE])
+    registers[f.GOAL_Y], registers[f.GOAL_Z] = f.split_row(registers, goal_row)
+    registers[f.GOAL], registers[f.GOAL_X], registers[f.BUCKET_BITS] = goal, goal_x, bucket_bits
     # Scans stop after this far, so that a short request costs the same on any size of map.
-    registers[f.REACH] = max(_SHORTEST_REACH, 2 * (abs(x - goal_x) + abs(y - goal_y)))
-    registers[f.BUCKET] = f.remaining_bound(frontier, y * stride + x, x, y) >> bucket_bits
-    f.reach(frontier, y * stride + x, x, y, 0, ANY_DIRECTION)
+    apart = 0 if registers[f.PLANE] else abs(x - goal_x) + abs(row - goal_row)
+    registers[f.REACH] = max(_SHORTEST_REACH, 2 * apart)
+    registers[f.BUCKET] = f.remaining_bound(frontier, start, x, row) >> bucket_bits
+    f.reach(frontier, start, x, row, 0, ANY_DIRECTION)
 
 
 @inlined
@@ -168,28 +197,35 @@ def _value(frontier: Frontier, cell: int) -> int:
 
 
 @inlined
-def _trace(frontier: Frontier, cost_weight: float, corners: Array) -> tuple[int, float]:
-    """Fill `corners` from its end. Returns the first row used, and the cost in cells."""
-    stride, cell = frontier.registers[f.STRIDE], frontier.registers[f.GOAL]
-    y, x = divmod(cell, stride)
-    row, heading, total = len(corners), ANY_DIRECTION + 1, 0.0
+def _trace(
+    frontier: Frontier, cost_weight: float, climb_cost: float, corners: Array
+) -> tuple[int, float]:
+    """Fill `corners` from its end. Returns the first that is used, and the cost in cells."""
+    registers = frontier.registers
+    stride, cell = registers[f.STRIDE], registers[f.GOAL]
+    voxel = registers[f.GOAL_X], registers[f.GOAL_Y], registers[f.GOAL_Z]
+    first, heading, total = len(corners), -1, 0.0
     while True:
-        direction = signed(f.record_of(frontier, cell)) >> 1 & 15
+        direction = signed(f.record_of(frontier, cell)) >> 1 & 31
         if direction != heading:
-            row, heading = row - 1, direction
-            if row < 0:
+            first, heading = first - 1, direction
+            if first < 0:
                 return _TOO_MANY_CORNERS, 0.0
-            corners[row, 0], corners[row, 1] = x - 0.5, y - 0.5
+            for axis in range(corners.shape[1]):
+                corners[first, axis] = voxel[axis] - 0.5
         if direction == ANY_DIRECTION:
-            return row, total
+            return first, total
         # A jump leaves no records on its way, so walk back to a cell that explains the cost.
-        left, table = f.cost_of(frontier, cell), DIAGONALS * (direction & 1)
+        left, table = f.cost_of(frontier, cell), TABLES[direction]
+        dx, dy, dz = DX[direction], DY[direction], DZ[direction]
         moves = values = 0
         while moves == 0 or f.cost_of(frontier, cell) > left:
             here = _value(frontier, cell)
-            cell -= DY[direction] * stride + DX[direction]
+            cell -= (dz * registers[f.PLANE] + dy) * stride + dx
             there = _value(frontier, cell)
             left -= frontier.weights[table + here] + frontier.weights[table + there]
             moves, values = moves + 1, values + here + there
-        x, y = x - moves * DX[direction], y - moves * DY[direction]
-        total += (moves + cost_weight * values / 200) * (np.sqrt(2.0) if direction & 1 else 1.0)
+        voxel = voxel[0] - moves * dx, voxel[1] - moves * dy, voxel[2] - moves * dz
+        total += (moves + cost_weight * values / 200) * LENGTHS[direction] + climb_cost * moves * (
+            dz > 0
+        )

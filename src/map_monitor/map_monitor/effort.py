@@ -18,11 +18,11 @@ import numpy as np
 
 from grid_planner import Grid, Planner
 from grid_planner.clearance import BLOCKED
-from grid_planner.compiled import Array, inlined, kernel
+from grid_planner.compiled import Array, brief_kernel, inlined, kernel
 
 _MOST_SAMPLES = 1_000_000  # larger maps are sampled at a stride
 _BLOCKS, _MOST_REGIONS = 650, 1000
-_POINTS = 384
+_POINTS = 256
 _SOFTNESS = 0.012  # of the path's cost; the table is no more exact than that
 _JUMPS_SHARE = 0.02  # what jump points cost, as a share of what A* would expand
 _REBUILD_SECONDS = 20.0
@@ -56,7 +56,11 @@ class EffortMap:
         free = costs != BLOCKED
         weights = 1 + planner.settings.cost_weight * costs[free] / 100
         cheapest = weights.min(initial=np.inf)
-        if planner.settings.method == "auto" and weights.max(initial=0) <= cheapest:
+        if (
+            self.grid.flat
+            and planner.settings.method == "auto"
+            and weights.max(initial=0) <= cheapest
+        ):
             self._cells_a_sample *= _JUMPS_SHARE
 
         side = max(math.ceil((len(weights) / _BLOCKS) ** (1 / costs.ndim)), 2)
@@ -93,14 +97,21 @@ class EffortMap:
 
 
 def _stretch(regions: Array, centres: Array, usual: Array, side: int) -> Array:
+    from scipy import sparse
+
     count = len(centres)
     joined = np.eye(count + 1, dtype=np.float32)  # the last row takes the blocked cells
     for axis in range(3):
         layers = np.moveaxis(regions, axis, 0)
         before, after = layers[side - 1 : -1 : side].ravel(), layers[side::side].ravel()
         joined[before, after] = joined[after, before] = 1
-    table = np.empty((count, count), np.float32)
-    _find_stretch(np.ascontiguousarray(joined[:-1, :-1]) > 0, centres, usual, side, table)
+    table, faces = np.empty((count, count), np.float32), np.ascontiguousarray(joined[:-1, :-1]) > 0
+    # Regions with a neighbour in common, in blocks that touch at all, are joined diagonally.
+    blocks, near = centres // side, faces.copy()
+    touch = np.abs(blocks[:, None] - blocks).max(axis=2) == 1
+    for _ in range(1 + (len(regions) > 1)):
+        near |= (sparse.csr_array(near) @ sparse.csr_array(faces)).toarray() & touch
+    _find_stretch(near, centres, usual, table)
     return table
 
 
@@ -118,19 +129,13 @@ def _between(centres: Array, a: int, b: int) -> float:
 
 
 @kernel
-def _find_stretch(joined: Array, centres: Array, usual: Array, side: int, table: Array) -> None:
+def _find_stretch(joined: Array, centres: Array, usual: Array, table: Array) -> None:
     count = len(centres)
-    table[:] = np.inf
-    # Regions with a neighbour in common, in blocks that touch at a corner, are joined diagonally.
-    for via in range(count):
-        for a in range(count):
-            for b in range(count if joined[via, a] else 0):
-                touch = joined[via, b]
-                for axis in range(3):
-                    touch &= abs(centres[a, axis] // side - centres[b, axis] // side) <= 1
-                same_block = a != b and _between(centres, a, b) < side / 2 and not joined[a, b]
-                if touch and not same_block:
-                    table[a, b] = _between(centres, a, b) * (usual[a] + usual[b]) / 2
+    for a in range(count):
+        for b in range(count):
+            table[a, b] = (
+                _between(centres, a, b) * (usual[a] + usual[b]) / 2 if joined[a, b] else np.inf
+            )
     for via in range(count):  # Floyd and Warshall
         onward = table[via]
         for a in range(count):
@@ -163,7 +168,7 @@ def _span(a: float, b: float, across: float, size: int) -> tuple[float, float]:
     return (0.0, 1.0) if size == 1 else (low, min((a + b) / 2 + half, size - 1e-6) - low)
 
 
-@kernel
+@brief_kernel
 def _estimate(
     regions: Array,
     stretch: Array,

@@ -1,15 +1,19 @@
-"""Feeds `map` to a keeper, and publishes what is known of it."""
+"""Feeds the map topics to a keeper, and publishes what is known of it."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from nav_msgs.msg import OccupancyGrid
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
-from rclpy.serialization import deserialize_message
+from rclpy.serialization import deserialize_message, serialize_message
+from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Float64
 
-from grid_planner import Grid, InvalidMap, load_map
+from grid_planner import Grid, InvalidMap, load_map, voxel_files
 from map_monitor.keeper import MapKeeper
 from offload_core.ros import messages
 from offload_core.ros.runtime import LATCHED, subscribe_to_any_durability
@@ -20,6 +24,11 @@ try:
 except ImportError:
     OccupancyGridUpdate = None
 
+try:
+    from octomap_msgs.msg import Octomap
+except ImportError:
+    Octomap = None
+
 _UPDATES_KEPT = 1000  # a lost update is an obstacle that is never seen
 
 
@@ -27,22 +36,46 @@ class MapListener:
     """Every process that plans has one."""
 
     def __init__(self, node: Node, keeper: MapKeeper, settings: NodeSettings) -> None:
-        self._keeper, self._frame = keeper, settings.map_frame
+        self._node, self._keeper, self._settings = node, keeper, settings
         self._last = b""
-        topic = subscribe_to_any_durability(node, OccupancyGrid, "map", self._on_map)
+        topic = self._subscribe(OccupancyGrid, "map", messages.grid_of)
+        self._subscribe(PointCloud2, "voxels", self._grid_of_cloud)
+        if Octomap is not None:
+            self._subscribe(Octomap, "octomap_binary", _grid_of_octomap)
         if OccupancyGridUpdate is not None:
             qos = QoSProfile(depth=_UPDATES_KEPT)
             node.create_subscription(OccupancyGridUpdate, f"{topic}_updates", self._on_update, qos)
 
-    def _on_map(self, data: bytes) -> None:
-        def read() -> tuple[Grid, str]:
-            message = deserialize_message(data, OccupancyGrid)
-            return messages.grid_of(message), message.header.frame_id or self._frame
+    def load(self, *, publishes: bool) -> None:
+        """Take the map file, if one is set. A voxel map has no topic, so each process loads it."""
 
-        # A latched map reaches both subscriptions.
-        if data != self._last:
-            self._last = data
+        def read() -> tuple[Grid, str]:
+            grid, frame = load_map(self._settings.map), self._settings.map_frame
+            if grid.flat:
+                message = messages.occupancy_grid(grid, frame)
+                grid, self._last = messages.grid_of(message), serialize_message(message)
+                if publishes:
+                    self._node.create_publisher(OccupancyGrid, "map", LATCHED).publish(message)
+            return grid, frame
+
+        if self._settings.map:
             self._keeper.receive(read)
+
+    def _subscribe(self, kind: Any, topic: str, grid_of: Callable[[Any], Grid]) -> str:
+        def read(data: bytes) -> tuple[Grid, str]:
+            message = deserialize_message(data, kind)
+            return grid_of(message), message.header.frame_id or self._settings.map_frame
+
+        def on_map(data: bytes) -> None:
+            if data != self._last:  # a latched map reaches both subscriptions
+                self._last = data
+                self._keeper.receive(lambda: read(data))
+
+        return subscribe_to_any_durability(self._node, kind, topic, on_map)
+
+    def _grid_of_cloud(self, cloud: PointCloud2) -> Grid:
+        bounds, size = self._settings.voxel_bounds, self._settings.voxel_size
+        return voxel_files.grid_of_points(messages.cloud_points(cloud), bounds, size)
 
     def _on_update(self, update: OccupancyGridUpdate) -> None:
         def patch(grid: Grid) -> Grid:
@@ -57,8 +90,14 @@ class MapListener:
             self._keeper.amend(patch)
 
 
+def _grid_of_octomap(message: Any) -> Grid:
+    if not message.binary:
+        raise InvalidMap("an OctoMap must be binary, as octomap_server's `octomap_binary` is")
+    return voxel_files.grid_of_tree(bytes(message.data), message.resolution)
+
+
 class MapMonitor:
-    def __init__(self, node: Node, keeper: MapKeeper, settings: NodeSettings) -> None:
+    def __init__(self, node: Node, keeper: MapKeeper) -> None:
         self._depth = node.create_publisher(Float64, "map_monitor/predicted_depth", 10)
         occupancy = node.create_publisher(Float64, "map_monitor/occupancy", LATCHED)
         latest = Float64()
@@ -72,13 +111,6 @@ class MapMonitor:
         repeat = node.create_timer(1.0, lambda: occupancy.publish(latest))
         repeat.cancel()
         keeper.listen(lambda state: publish(state.occupancy))
-        if settings.map:
-            keeper.receive(lambda: self._load(node, settings))
 
     def publish_depth(self, cells: float) -> None:
         self._depth.publish(Float64(data=cells))
-
-    def _load(self, node: Node, settings: NodeSettings) -> tuple[Grid, str]:
-        message = messages.occupancy_grid(load_map(settings.map), settings.map_frame)
-        node.create_publisher(OccupancyGrid, "map", LATCHED).publish(message)
-        return messages.grid_of(message), settings.map_frame

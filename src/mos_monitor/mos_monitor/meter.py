@@ -36,7 +36,7 @@ class Meter:
         self._unanswered: dict[int, float] = {}  # when each was sent, oldest first
         self._loss_clock = 0.0  # stands still in an outage
         self._last_probe = self._last_train = -math.inf
-        self._train_is_unread = False
+        self._train_is_unread, self._behind_train = False, -1
         self._measured = ServerStatus(server.name, server.tier)
         server.on_echo = self._on_echo
 
@@ -49,16 +49,18 @@ class Meter:
             return
         number = next(self._numbers) % (1 << 16)
         probe = wire.encode(wire.Probe(number))
+        # The train goes first, or the server would be busy with the probe when it should time it.
+        if self.server.reachable and now - self._last_train > self._speed.seconds_between:
+            self._last_train, self._behind_train = now, number
+            padding = bytes(dispersion.PADDING_BYTES)
+            train = (wire.Carriage(number, index, padding) for index in range(self._speed.length))
+            self.server.probe("train", *map(wire.encode, train))
+            self._train_is_unread = True
         with self._lock:
             recent = self._unanswered.items()
             self._unanswered = {n: sent for n, sent in recent if now - sent < _FORGET_SECONDS}
             self._unanswered[number] = self._last_probe = time.monotonic()
         self.server.probe("probe", probe)
-        if self.server.reachable and now - self._last_train > self._speed.seconds_between:
-            self._last_train, self._train_is_unread = now, True
-            padding = bytes(dispersion.PADDING_BYTES)
-            train = (wire.Carriage(number, index, padding) for index in range(self._speed.length))
-            self.server.probe("train", *map(wire.encode, train))
 
     def status(self, problem: str) -> ServerStatus:
         sync = self.server.sync
@@ -98,8 +100,9 @@ class Meter:
         # RTT leaves out the time that the probe's own bytes take, which speed accounts for.
         rtt, speed = arrived - sent - echo.held_us / 1e6, self._speed.mbps
         rtt -= min(_PROBE_BITS / speed / 1e6, rtt / 2) if speed > 0 else 0
-        self._rtt.add(max(rtt, 0.0), arrived)
-        self._recent_rtts.append(max(rtt, 0.0))
+        if echo.number != self._behind_train or not self._recent_rtts:
+            self._rtt.add(max(rtt, 0.0), arrived)
+            self._recent_rtts.append(max(rtt, 0.0))
         if echo.arrivals and self._train_is_unread and sent > self._last_train:
             self._train_is_unread = False
             self._speed.read(echo.arrivals, min(self._recent_rtts), arrived)

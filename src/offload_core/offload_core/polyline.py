@@ -49,3 +49,12 @@ class Progress:
 
     def remaining(self) -> Array:
         return np.vstack([self.point, self.points[self.segment + 1 :]])
+
+
+def densified(points: Array, spacing: float) -> Array:
+    """The same path with its corners kept, and no gap longer than `spacing`."""
+    steps = np.ceil(np.linalg.norm(np.diff(points, axis=0), axis=1) / spacing).astype(int).clip(1)
+    corners = np.concatenate([[0], np.cumsum(steps)])
+    return np.column_stack(
+        [np.interp(np.arange(corners[-1] + 1), corners, axis) for axis in points.T]
+    )

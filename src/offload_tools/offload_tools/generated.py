@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
@@ -11,7 +12,7 @@ from grid_planner import Grid, NoPath, Planner
 from grid_planner.clearance import BLOCKED
 from grid_planner.compiled import Array
 
-Point = tuple[float, float]
+Point = tuple[float, ...]
 
 
 def _smooth_noise(rng: np.random.Generator, side: int, feature: int) -> Array:
@@ -36,6 +37,24 @@ def city(side: int = 2000, seed: int = 0, resolution: float = 0.1) -> Grid:
     return Grid(cells, resolution)
 
 
+def voxel_city(side: int = 240, seed: int = 0, resolution: float = 0.25) -> Grid:
+    """Towers, and long low buildings that are quicker to cross than to fly round. 16 m high."""
+    rng, block, street = np.random.default_rng(seed), round(20 / resolution), round(4 / resolution)
+    cells = np.zeros((round(16 / resolution), side, side), np.int8)
+    cells[0] = 100
+    for y, x in itertools.product(range(street, side, block), repeat=2):
+        lot = cells[:, y : y + block - street, x : x + block - street]
+        lot[: round(rng.uniform(2.5, 4) / resolution)] = 100
+        if rng.random() < 0.6:
+            row, column = rng.integers(0, block // 2, 2)
+            lot[
+                : rng.integers(len(cells) // 2, len(cells)),
+                row : row + block // 4,
+                column : column + block // 4,
+            ] = 100
+    return Grid(cells, resolution)
+
+
 def countryside(side: int = 2000, seed: int = 0, resolution: float = 0.1) -> Grid:
     """Ground whose cost varies at every scale, with woods and lone trees."""
     rng = np.random.default_rng(seed)
@@ -51,13 +70,14 @@ def random_requests(
 ) -> list[tuple[Point, Point]]:
     """Pairs of free cell centres, `near` to `far` metres apart, that a path joins."""
     rng, grid = np.random.default_rng(seed), planner.grid
-    free = np.flatnonzero(planner.cost_map() != BLOCKED)
+    free = np.flatnonzero(planner.cost_map() != BLOCKED).astype(np.int32)
     requests: list[tuple[Point, Point]] = []
     for _ in range(100 * count if len(free) else 0):
-        rows, columns = np.divmod(free[rng.integers(len(free), size=20_000)], grid.width)
-        apart = np.hypot(rows - rows[0], columns - columns[0]) * grid.resolution
+        drawn = free[rng.integers(len(free), size=20_000)]
+        centres = np.column_stack(np.unravel_index(drawn, grid.shape)[::-1]) + 0.5
+        apart = np.linalg.norm(centres - centres[0], axis=1) * grid.resolution
         for other in np.flatnonzero((apart > near) & (apart <= far))[:1]:
-            start, goal = (grid.to_metres(columns[i] + 0.5, rows[i] + 0.5) for i in (0, other))
+            start, goal = (grid.to_metres(*centres[index].tolist()) for index in (0, other))
             if planner.connects(start, goal):
                 requests.append((start, goal))
         if len(requests) == count:

@@ -72,9 +72,14 @@ class RiggedDrone(contextlib.ExitStack):
 
     def show(self, grid: Grid) -> Planner:
         """Publish a map, and wait until the drone and the server both have it."""
-        message = messages.occupancy_grid(grid, "map")
-        name, deadline = messages.grid_of(message).name, time.monotonic() + _SETTLE_SECONDS
-        self._maps.publish(message)
+        if grid.flat:
+            self._maps.publish(message := messages.occupancy_grid(grid, "map"))
+            grid = messages.grid_of(message)
+        else:
+            self.drone.dispatcher.maps.set(
+                grid
+            )  # as `--map` does: no topic carries every voxel map
+        name, deadline = grid.name, time.monotonic() + _SETTLE_SECONDS
         while time.monotonic() < deadline:
             with contextlib.suppress(NoMap):
                 planner, status = self.drone.dispatcher.maps.current().planner, self.status

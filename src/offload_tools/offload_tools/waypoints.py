@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from offload_core.codes import InvalidRequest
-from offload_planner.missions.planner import MOST_WAYPOINTS
+from offload_core.settings import MOST_WAYPOINTS
 from offload_tools.tables import read_table, read_text
 
 _MOST_NESTING = 6

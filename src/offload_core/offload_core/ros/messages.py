@@ -11,6 +11,7 @@ from builtin_interfaces.msg import Duration, Time
 from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
 from nav_msgs.msg import OccupancyGrid, Path
 from offload_interfaces import msg
+from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
 from grid_planner import Grid, InvalidMap
@@ -19,6 +20,7 @@ from grid_planner.grid import check_size
 from offload_core.place import ServerStatus
 
 _LEVEL_TOLERANCE = 1e-6
+_FLOATS = {PointField.FLOAT32: "f4", PointField.FLOAT64: "f8"}
 
 
 def grid_of(message: OccupancyGrid) -> Grid:
@@ -84,6 +86,46 @@ def path(points: Array, frame: str, stamp: Time, last_orientation: Quaternion) -
 
 def points_of(message: Path) -> Array:
     return np.array([point_of(pose.pose) for pose in message.poses]).reshape(-1, 3)
+
+
+def cloud_points(message: PointCloud2) -> Array:
+    """Rows of x, y, z. Points that are not finite mean no return, and are left out."""
+    order, fields = ">" if message.is_bigendian else "<", {f.name: f for f in message.fields}
+    shape, strides = (message.height, message.width), (message.row_step, message.point_step)
+    if message.height * message.width == 0:
+        return np.empty((0, 3))
+    try:
+        if message.height * message.width * message.point_step > len(message.data) or not all(
+            strides
+        ):
+            raise ValueError
+        axes = [
+            np.ndarray(shape, order + _FLOATS[field.datatype], message.data, field.offset, strides)
+            for field in (fields[name] for name in "xyz")
+        ]
+    except (KeyError, TypeError, ValueError):
+        raise InvalidMap(
+            "a point cloud needs x, y and z as floats, and data for every point"
+        ) from None
+    points = np.dstack(axes).reshape(-1, 3).astype(float)
+    return points[np.isfinite(points).all(axis=1)]
+
+
+def cloud(points: Array, header: Header) -> PointCloud2:
+    fields = [
+        PointField(name=n, offset=4 * i, datatype=PointField.FLOAT32, count=1)
+        for i, n in enumerate("xyz")
+    ]
+    data, size = array.array("B", points.astype("<f4").tobytes()), len(points)
+    return PointCloud2(
+        header=header,
+        height=1,
+        width=size,
+        fields=fields,
+        point_step=12,
+        row_step=12 * size,
+        data=data,
+    )
 
 
 def duration(seconds: float) -> Duration:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -13,18 +14,20 @@ from grid_planner.settings import Settings, unknown_setting
 _OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 
 
-def read_settings(node: Node, *defaults: Settings) -> list[Any]:
-    """Each group with the node's parameters applied. They are then declared, and read-only.
+def read_settings(
+    node: Node, kinds: Sequence[type[Settings]], defaults: Sequence[Settings]
+) -> dict[type[Settings], Any]:
+    """Each group, from the node's parameters over the defaults. They are then read-only.
 
     The node must have been made with `automatically_declare_parameters_from_overrides`.
     """
     given = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
-    known = [name for group in defaults for name in group.__struct_fields__]
+    known = [name for kind in kinds for name in kind.__struct_fields__]
     for name in given:
         if name not in known and not name.startswith(_OF_ROS):
             raise unknown_setting(name, known)
-    groups = []
-    for default in defaults:
+    groups = {kind: kind() for kind in kinds} | {type(group): group for group in defaults}
+    for default in groups.values():
         names = given.keys() & default.__struct_fields__
         group = default.changed({name: given[name] for name in names if given[name] is not None})
         values = msgspec.structs.asdict(group)
@@ -39,5 +42,5 @@ def read_settings(node: Node, *defaults: Settings) -> list[Any]:
             value = values[setting.name]
             value = [*value] or [""] if isinstance(value, tuple) else value
             node.declare_parameter(setting.name, value, descriptor, ignore_override=True)
-        groups.append(group)
+        groups[type(group)] = group
     return groups

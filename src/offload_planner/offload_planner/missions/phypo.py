@@ -68,7 +68,7 @@ class Phypo:
         relative = (
             alone / alone[0],
             problem.delay / alone[0],
-            problem.joules.sum(axis=0) / problem.joules[:, 0].sum(),
+            problem.joules.sum(axis=0) / (problem.joules[:, 0].sum() or 1.0),
         )
         features = [
             _ABSENT if place is None else each[place] for each in relative for place in places[1:]

@@ -17,14 +17,13 @@ from offload_core.cancellation import Cancellation
 from offload_core.codes import InvalidRequest, LegFailed, NoWaypoints, Refused, as_planning_error
 from offload_core.futures import settle
 from offload_core.place import Request
-from offload_core.settings import DecisionSettings
+from offload_core.settings import MOST_WAYPOINTS, DecisionSettings
 from offload_planner.dispatcher import MOST_ATTEMPTS, Dispatcher, Outcome
 from offload_planner.missions import assignment
 from offload_planner.missions.lanes import Assign, Lanes
 from offload_planner.missions.phypo import Phypo
 from offload_planner.prediction.predictor import Predictor
 
-MOST_WAYPOINTS = 20_000
 MOST_MISSIONS = 16
 
 # Called with the number of legs planned so far, and once with the first leg's points.

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import logging
 import math
-from collections.abc import Sequence
-from typing import Literal, get_args
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, cast, get_args
 
 from geometry_msgs.msg import PoseStamped
 from offload_interfaces.action import PlanMission, PlanPath
@@ -32,10 +33,15 @@ from offload_core.ros.runtime import RosLogHandler, Runtime
 from offload_core.settings import DecisionSettings, EnergySettings, LinkSettings, NodeSettings
 from offload_planner.decision_log import DecisionLog
 from offload_planner.dispatcher import Dispatcher
-from offload_planner.flight import Flight
+from offload_planner.flight import Course, Flight
 from offload_planner.missions.planner import MissionPlanner
 from offload_planner.nodes.action_places import ActionPlace, ActionServers
+from offload_planner.nodes.diagnostics import Diagnostics
+from offload_planner.nodes.display import Display
+from offload_planner.nodes.follower import FollowerNode
+from offload_planner.nodes.groups import GROUPS
 from offload_planner.nodes.missions import plan_mission
+from offload_planner.nodes.obstacles import ObstacleListener
 from offload_planner.nodes.outputs import DecisionPublisher, PlanPublisher
 from offload_planner.nodes.poses import Poses
 from offload_planner.nodes.requests import Planning, fly_to, plan_path
@@ -45,8 +51,7 @@ from offload_planner.prediction.predictor import Predictor
 from offload_planner.recorder import Recorder
 
 Role = Literal["all", "decision", "local", "bridge"]
-ROLES = get_args(Role)
-GROUPS = (PlannerSettings, LinkSettings, DecisionSettings, EnergySettings, NodeSettings)
+ROLES = (*get_args(Role), "follower")
 _PEER_START_SECONDS = 60.0  # the local planner may have to compile
 _log = logging.getLogger(__name__)
 
@@ -74,9 +79,10 @@ class Drone:
     def _read_settings(self, defaults: Sequence[Settings]) -> None:
         name = "offload_planner" if self._role in ("all", "decision") else f"offload_{self._role}"
         self.node = self._runtime.node(name, holds_parameters=True)
-        given = {type(group): group for group in defaults}
-        groups = read_settings(self.node, *(given.get(kind) or kind() for kind in GROUPS))
-        self._planner, self._link, self._deciding, self._energy, self._ros = groups
+        groups = read_settings(self.node, GROUPS, defaults)
+        self._planner, self._link = groups[PlannerSettings], groups[LinkSettings]
+        self._deciding, self._energy = groups[DecisionSettings], groups[EnergySettings]
+        self._ros = groups[NodeSettings]
         self._folder = self._deciding.state_folder(self.node.get_namespace())
 
     def _assemble(self, search: work_queue.Search) -> None:
@@ -85,8 +91,9 @@ class Drone:
             self._planner, stored.load(self._folder / depth.FILE_NAME, depth.DepthModel)
         )
         map_node = self._node("map_monitor", shared=True)
-        MapListener(map_node, maps, self._ros)
+        MapListener(map_node, maps, self._ros).load(publishes=decides)
         poses = Poses(self._node("pose_listener", shared=True), self._ros)
+        ObstacleListener(map_node, maps, poses, self._ros.obstacle_band)
 
         self.predictor = self._stack.enter_context(contextlib.closing(Predictor(self._folder)))
         if decides:
@@ -96,9 +103,7 @@ class Drone:
         )
         places = self._local(search), self._servers(maps)
         self.dispatcher = Dispatcher(maps, *places, policy, self._deciding.patience)
-        flight = (
-            self._flight(maps, poses, MapMonitor(map_node, maps, self._ros)) if decides else None
-        )
+        flight = self._flight(maps, poses, MapMonitor(map_node, maps)) if decides else None
         self._stack.callback(self.dispatcher.close)
 
         planning = Planning(self.dispatcher, poses, flight, self._deciding, self.node.get_clock())
@@ -117,6 +122,11 @@ class Drone:
         self._stack.callback(missions.close)
         begin, keep = plan_mission(planning, missions), self._ros.result_timeout
         FutureActionServer(self._node("missions"), PlanMission, "plan_mission", begin, keep)
+        if self._ros.serve_nav2 and importlib.util.find_spec("nav2_msgs"):
+            from offload_planner.nodes.nav2 import Nav2Servers
+
+            if Nav2Servers.are_supported():
+                Nav2Servers(self._node("nav2_planner"), planning, missions, keep)
         self.node.create_subscription(
             PoseStamped, "goal_pose", lambda pose: fly_to(planning, pose), 10
         )
@@ -155,13 +165,28 @@ class Drone:
     def _flight(self, maps: MapKeeper, poses: Poses, monitor: MapMonitor) -> Flight:
         log = DecisionLog(self._folder, self._deciding.log_size, self.dispatcher.servers.statuses)
         self._stack.callback(log.close)
-        recorder = Recorder(DecisionPublisher(self.node, monitor).publish, log.write)
+        diagnostics, display = (
+            Diagnostics(self.node, self.dispatcher),
+            Display(self.node, self.dispatcher, poses),
+        )
+        recorder = Recorder(
+            DecisionPublisher(self.node, monitor).publish, diagnostics.count, log.write
+        )
         self.dispatcher.observers.append(recorder.add)
         self._stack.callback(recorder.close)
+        self.course_observers: list[Callable[[Course | None, Any], None]] = [
+            PlanPublisher(self.node, self._ros.map_frame).publish,
+            display.show,
+        ]
+
+        def publish(course: Course | None, orientation: Any) -> None:
+            for observer in self.course_observers:
+                observer(course, orientation)
+
         flight = Flight(
             maps,
             lambda frame: messages.point_of(poses.drone(frame)),
-            PlanPublisher(self.node, self._ros.map_frame).publish,
+            publish,
             self._ros.goal_tolerance,
         )
         return self._stack.enter_context(contextlib.closing(flight))
@@ -173,9 +198,13 @@ class Drone:
         )
 
 
-def fly(drone: Drone) -> None:
-    """Serve until a signal comes."""
-    with contextlib.closing(drone):
-        logging.getLogger().handlers[:] = [RosLogHandler(drone.node)]
-        _log.info("Ready to plan")
+def run(role: str, ros_arguments: Sequence[str], defaults: Sequence[Settings] = ()) -> None:
+    """Serve in one of the ROLES until a signal comes."""
+    if role == "follower":
+        made: Drone | FollowerNode = FollowerNode(ros_arguments, defaults)
+    else:
+        made = Drone(ros_arguments, cast(Role, role), defaults)
+    with contextlib.closing(made):
+        logging.getLogger().handlers[:] = [RosLogHandler(made.node)]
+        _log.info("Ready")
         wait_for_signal()

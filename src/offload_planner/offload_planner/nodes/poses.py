@@ -12,7 +12,9 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 from rclpy.time import Time
+from std_msgs.msg import Header
 
+from grid_planner.compiled import Array
 from offload_core.codes import NoPose, WrongFrame
 from offload_core.ros import messages
 from offload_core.settings import NodeSettings
@@ -42,7 +44,7 @@ class Poses:
         """From tf2 if it knows the drone, else from `odom`."""
         base = self._settings.base_frame
         if self._tf is not None and self._tf.can_transform(frame, base, Time()):
-            return self._moved(Pose(), self._lookup(frame, base, NoPose))
+            return _moved(Pose(), self._lookup(frame, base, NoPose))
         if self._odometry is None:
             raise NoPose("the drone's pose is unknown: publish `odom` or tf, or set use_start")
         data, arrived = self._odometry
@@ -56,7 +58,14 @@ class Poses:
         source = stamped.header.frame_id.lstrip("/")
         if source in ("", frame.lstrip("/")):
             return stamped.pose
-        return self._moved(stamped.pose, self._lookup(frame, source, WrongFrame))
+        return _moved(stamped.pose, self._lookup(frame, source, WrongFrame))
+
+    def points_in_frame(self, points: Array, header: Header, frame: str) -> Array:
+        """Points that a sensor saw, moved by the newest transform."""
+        source = header.frame_id.lstrip("/")
+        if source in ("", frame.lstrip("/")):
+            return points
+        return _transformed(points, self._lookup(frame, source, WrongFrame))
 
     def _on_odometry(self, data: bytes) -> None:
         self._odometry = data, self._now()
@@ -84,15 +93,19 @@ class Poses:
     def _now(self) -> float:
         return self._clock.now().nanoseconds / 1e9
 
-    @staticmethod
-    def _moved(pose: Pose, transform: Any) -> Pose:
-        turn, shift = transform.rotation, transform.translation
-        axis, own = np.array([turn.x, turn.y, turn.z]), pose.orientation
-        position = np.array(messages.point_of(pose))
-        position += 2 * np.cross(axis, np.cross(axis, position) + turn.w * position)
-        own_axis = np.array([own.x, own.y, own.z])
-        x, y, z = (turn.w * own_axis + own.w * axis + np.cross(axis, own_axis)).tolist()
-        return Pose(
-            position=messages.point(position + np.array([shift.x, shift.y, shift.z])),
-            orientation=Quaternion(x=x, y=y, z=z, w=float(turn.w * own.w - axis @ own_axis)),
-        )
+
+def _transformed(points: Array, transform: Any) -> Array:
+    turn, shift = transform.rotation, transform.translation
+    axis = np.array([turn.x, turn.y, turn.z])
+    turned = points + 2 * np.cross(axis, np.cross(axis, points) + turn.w * points)
+    return turned + np.array([shift.x, shift.y, shift.z])
+
+
+def _moved(pose: Pose, transform: Any) -> Pose:
+    first, then = pose.orientation, transform.rotation
+    a, b = np.array([then.x, then.y, then.z]), np.array([first.x, first.y, first.z])
+    x, y, z = (then.w * b + first.w * a + np.cross(a, b)).tolist()
+    return Pose(
+        position=messages.point(_transformed(np.array(messages.point_of(pose)), transform)),
+        orientation=Quaternion(x=x, y=y, z=z, w=float(then.w * first.w - a @ b)),
+    )

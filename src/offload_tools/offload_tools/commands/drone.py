@@ -3,17 +3,18 @@ from __future__ import annotations
 import argparse
 
 from offload_planner.nodes import drone
+from offload_planner.nodes.groups import GROUPS
 from offload_tools.flags import add_settings, read_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    for group in drone.GROUPS:
+    for group in GROUPS:
         add_settings(parser, group())
     parser.add_argument(
         "--role",
         choices=drone.ROLES,
         default="all",
-        help="Run one of three processes, or all in one",
+        help="All planning in one process, a third of it, or the path follower",
     )
     parser.add_argument(
         "--ros-args",
@@ -24,5 +25,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    defaults = [read_settings(arguments, group()) for group in drone.GROUPS]
-    drone.fly(drone.Drone(["--ros-args", *arguments.ros_args], arguments.role, defaults))
+    defaults = [read_settings(arguments, group()) for group in GROUPS]
+    drone.run(arguments.role, ["--ros-args", *arguments.ros_args], defaults)

@@ -6,18 +6,16 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from grid_planner import PlannerSettings, PlanningError, load_map, warm_up
-from offload_core.codes import InvalidRequest, LegFailed, code_of
+from offload_core.codes import LegFailed, code_of
 from offload_core.place import Request
 from offload_core.settings import DecisionSettings, LinkSettings
 from offload_planner.missions.planner import Mission
-from offload_tools.flags import add_settings, read_settings
+from offload_tools.flags import add_route, add_settings, read_route, read_settings
 from offload_tools.standalone import Standalone
-from offload_tools.waypoints import read_waypoints
 
 # One request has nothing to learn from, so a server that is given is simply used.
 _DEFAULTS = DecisionSettings(policy="cloud", timeout=60.0)
@@ -27,9 +25,7 @@ _log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("map", metavar="MAP", help="A map_server .yaml or a Moving AI .map")
-    for end in ("start", "goal"):
-        parser.add_argument(f"--{end}", nargs="+", type=float, metavar="X Y [Z]", help="In metres")
-    parser.add_argument("--waypoints", metavar="FILE", type=Path, help="A mission: CSV or YAML")
+    add_route(parser)
     parser.add_argument("--json", action="store_true", help="Print the result as JSON")
     parser.add_argument("--png", metavar="FILE", type=Path, help="Save a picture of the path")
     parser.add_argument("--urgent", action="store_true", help="Use only this machine and the edge")
@@ -71,17 +67,8 @@ def run(arguments: argparse.Namespace) -> None:
         print(*(f"{value:.3f}" for value in point))
 
 
-def _waypoints(arguments: argparse.Namespace) -> Sequence[Sequence[float]]:
-    ends = arguments.start, arguments.goal
-    if arguments.waypoints and not any(ends):
-        return read_waypoints(arguments.waypoints)
-    if arguments.waypoints or not all(end and len(end) in (2, 3) for end in ends):
-        raise InvalidRequest("give either --start X Y [Z] and --goal X Y [Z], or --waypoints FILE")
-    return ends
-
-
 def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
-    waypoints, planning = _waypoints(arguments), read_settings(arguments, PlannerSettings())
+    waypoints, planning = read_route(arguments), read_settings(arguments, PlannerSettings())
     link, deciding = read_settings(arguments, LinkSettings()), read_settings(arguments, _DEFAULTS)
     grid = load_map(arguments.map)
     with contextlib.closing(Standalone(grid, planning, link, deciding)) as system:

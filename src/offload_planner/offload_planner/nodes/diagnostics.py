@@ -1,0 +1,80 @@
+"""Reports the policy, the map and each server's link and map sync on /diagnostics."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Sequence
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
+
+from grid_planner import PlanningError
+from offload_planner.dispatcher import Decision, Dispatcher
+
+OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+
+
+class Diagnostics:
+    def __init__(self, node: Node, dispatcher: Dispatcher) -> None:
+        self._node, self._dispatcher = node, dispatcher
+        self._counts: collections.Counter[str] = collections.Counter()
+        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        node.create_timer(1.0, self._publish)
+
+    def count(self, decisions: Sequence[Decision]) -> None:
+        outcomes = (decision.outcome for decision in decisions)
+        self._counts += collections.Counter(
+            "failed" if isinstance(each, PlanningError) else f"planned by {each.planned_by}"
+            for each in outcomes
+        )
+
+    def _publish(self) -> None:
+        if self._publisher.get_subscription_count():
+            array = DiagnosticArray(status=list(self._statuses()))
+            array.header.stamp = self._node.get_clock().now().to_msg()
+            self._publisher.publish(array)
+
+    def _statuses(self) -> Iterator[DiagnosticStatus]:
+        dispatcher = self._dispatcher
+        weight = dispatcher.objective.energy_weight
+        yield self._status(
+            "policy", OK, dispatcher.policy.name, energy_weight=weight, **dict(self._counts)
+        )
+        try:
+            state = dispatcher.maps.current()
+            yield self._status("map", OK, repr(state.planner.grid), occupancy=state.occupancy)
+        except PlanningError as error:
+            yield self._status("map", ERROR, str(error))
+        # A lost server is only a warning: the drone plans without it.
+        for s in dispatcher.servers.statuses():
+            level, figures = OK if s.reachable else WARN, s._asdict()
+            link = {key: figures[key] for key in ("rtt_ms", "loss_percent", "speed_mbps", "mos")}
+            load = {
+                key: figures[key]
+                for key in ("tier", "cores", "free_cores", "queue_wait", "prepared")
+            }
+            sync = s.problem or ("sending" if s.unsynced_bytes else "current")
+            yield self._status(f"{s.name} link", level, "up" if s.reachable else s.problem, **link)
+            yield self._status(
+                f"{s.name} map sync",
+                WARN if s.problem else OK,
+                sync,
+                unsynced_bytes=s.unsynced_bytes,
+            )
+            yield self._status(
+                f"{s.name} server", level, "serving" if s.reachable else "unreachable", **load
+            )
+
+    def _status(
+        self, part: str, level: bytes, message: str, /, **values: object
+    ) -> DiagnosticStatus:
+        return DiagnosticStatus(
+            level=level,
+            name=f"{self._node.get_fully_qualified_name().lstrip('/')}: {part}",
+            message=message,
+            hardware_id=self._node.get_namespace(),
+            values=[
+                KeyValue(key=k, value=f"{v:.4g}" if isinstance(v, float) else str(v))
+                for k, v in values.items()
+            ],
+        )

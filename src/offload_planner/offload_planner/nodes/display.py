@@ -1,0 +1,101 @@
+"""What rviz shows: the drone, its path coloured by where it was planned, a label, and voxels."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from geometry_msgs.msg import Vector3
+from rclpy.node import Node
+from std_msgs.msg import ColorRGBA
+from visualization_msgs.msg import Marker, MarkerArray
+
+from grid_planner import Grid, PlanningError
+from offload_core.colours import colour_of
+from offload_core.ros import messages
+from offload_core.ros.runtime import LATCHED
+from offload_core.thumbnail import surface_voxels
+from offload_planner.dispatcher import Dispatcher
+from offload_planner.flight import Course
+from offload_planner.nodes.poses import Poses
+
+_PERIOD = 0.2
+_MOST_VOXELS = 30_000
+
+
+class Display:
+    """It does nothing while nobody watches."""
+
+    def __init__(self, node: Node, dispatcher: Dispatcher, poses: Poses) -> None:
+        self._dispatcher, self._poses = dispatcher, poses
+        self._markers = node.create_publisher(MarkerArray, "markers", 1)
+        self._voxels = node.create_publisher(Marker, "voxel_markers", LATCHED)
+        self._shown: Grid | None = None
+        self._ticks = 0
+        self._course: Course | None = None
+        node.create_timer(_PERIOD, self._publish)
+
+    def show(self, course: Course | None, _orientation: object) -> None:
+        self._course = course
+
+    def _publish(self) -> None:
+        self._ticks += 1
+        with contextlib.suppress(PlanningError):
+            if self._markers.get_subscription_count():
+                self._markers.publish(MarkerArray(markers=self._scene()))
+            if self._ticks % 25 == 1 and self._voxels.get_subscription_count():
+                self._publish_voxels()
+
+    def _scene(self) -> list[Marker]:
+        state, course = self._dispatcher.maps.current(), self._course
+        size, frame = max(2 * state.planner.settings.robot_radius, 0.2), state.frame
+        scores = (
+            f"{s.name}: MOS {s.mos:.1f}" if s.reachable else f"{s.name}: down"
+            for s in self._dispatcher.servers.statuses()
+        )
+        doing = f"{course.planned_by}, {1e3 * course.seconds:.0f} ms" if course else "holding"
+        label = _marker(
+            "label",
+            Marker.TEXT_VIEW_FACING,
+            frame,
+            size,
+            (1, 1, 1),
+            text="\n".join([doing, *scores]),
+        )
+        path = _marker(
+            "path",
+            Marker.LINE_STRIP,
+            frame,
+            size / 4,
+            colour_of(course.planned_by if course else ""),
+        )
+        drone = _marker("drone", Marker.SPHERE, frame, size, (0.9, 0.1, 0.1), action=Marker.DELETE)
+        if course:
+            path.points, label.pose.position = (
+                list(map(messages.point, course.points)),
+                messages.point(course.points[-1]),
+            )
+        else:
+            path.action = Marker.DELETE
+        with contextlib.suppress(PlanningError):
+            drone.pose, drone.action = self._poses.drone(frame), Marker.ADD
+            label.pose.position = messages.point(messages.point_of(drone.pose))
+        label.pose.position.z += 3 * size
+        return [drone, path, label]
+
+    def _publish_voxels(self) -> None:
+        state = self._dispatcher.maps.current()
+        if not (grid := state.planner.grid).flat and grid is not self._shown:
+            self._shown, (centres, size) = grid, surface_voxels(state.planner, _MOST_VOXELS)
+            cubes = _marker("voxels", Marker.CUBE_LIST, state.frame, size, (0.6, 0.6, 0.65))
+            cubes.points = list(map(messages.point, centres.tolist()))
+            self._voxels.publish(cubes)
+
+
+def _marker(
+    name: str, kind: int, frame: str, size: float, colour: tuple[float, ...], **fields: Any
+) -> Marker:
+    red, green, blue = map(float, colour)
+    marker = Marker(ns=name, type=kind, color=ColorRGBA(r=red, g=green, b=blue, a=1.0), **fields)
+    marker.header.frame_id, marker.scale = frame, Vector3(x=size, y=size, z=size)
+    return marker

@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+import sys
+from pathlib import Path
+
+from grid_planner import Planner, PlannerSettings, load_map
+from offload_core.process import wait_for_signal
+from offload_core.settings import DecisionSettings, FollowerSettings
+from offload_planner.missions.planner import check_count
+from offload_tools import generated
+from offload_tools.flags import add_route, add_settings, between, read_route, read_settings
+from offload_tools.sim import scenario
+from offload_tools.sim.animation import save_animation
+from offload_tools.sim.flight import Options, Record, Simulation
+from offload_tools.sim.gazebo import find_gazebo
+
+_CITY_SIDE, _CITY_RESOLUTION = 1200, 0.05
+# Room for the hull, and for the drone to stray a little from its path.
+_PLANNING = PlannerSettings(robot_radius=0.35, inflation_radius=1.0)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("map", metavar="MAP", nargs="?", help="By default, a generated city")
+    parser.add_argument("--3d", dest="voxels", action="store_true", help="Make that city of voxels")
+    add_route(parser)
+    parser.add_argument(
+        "--seed", type=between(0, 2**32), default=0, help="Of the city and the route"
+    )
+    parser.add_argument("--headless", action="store_true", help="Without Gazebo's window")
+    parser.add_argument("--json", action="store_true", help="Print the result as JSON")
+    parser.add_argument("--gif", metavar="FILE", type=Path, help="Save an animation of the flight")
+    parser.add_argument(
+        "--stay", action="store_true", help="Then take goals from rviz until Ctrl-C"
+    )
+    for name, text in (
+        ("obstacle", "Put an unmapped pillar in the way"),
+        ("outage", "Cut the link for a while"),
+    ):
+        parser.add_argument(
+            f"--{name}", action=argparse.BooleanOptionalAction, default=True, help=text
+        )
+    parser.add_argument(
+        "--slowdown", type=between(1.0, 100.0), default=8.0, help="Of the drone's CPU, emulated"
+    )
+    parser.add_argument("--real-time-factor", type=between(0.1, 10.0), default=1.0)
+    parser.add_argument("--namespace", default="", help="For the nodes; by default a random one")
+    add_settings(parser, DecisionSettings(), only=("policy", "mission_policy", "state_dir"))
+    add_settings(parser, FollowerSettings())
+    add_settings(parser, _PLANNING)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    find_gazebo()
+    options = Options(
+        read_settings(arguments, _PLANNING),
+        read_settings(arguments, DecisionSettings()),
+        read_settings(arguments, FollowerSettings()),
+        *(getattr(arguments, name) for name in Options._fields[3:]),
+    )
+    if arguments.map:
+        known = load_map(arguments.map)
+    elif arguments.voxels:
+        known = generated.voxel_city(seed=arguments.seed)
+    else:
+        known = generated.city(_CITY_SIDE, arguments.seed, _CITY_RESOLUTION)
+    planner, given = (
+        Planner(known, options.planning),
+        arguments.start or arguments.goal or arguments.waypoints,
+    )
+    route = read_route(arguments) if given else scenario.drawn_waypoints(planner, arguments.seed)
+    waypoints = scenario.at_height(known, route)
+    check_count(len(waypoints))
+    real = scenario.with_surprise(planner, waypoints) if arguments.obstacle else known
+
+    def announce(text: str) -> None:
+        print(text, file=sys.stderr, flush=True)
+
+    announce(f"Starting Gazebo. Emulated: the link, and a CPU {arguments.slowdown:g}× slower.")
+    logging.getLogger().setLevel(logging.ERROR)
+    with Simulation(known, real, waypoints[0], options) as simulation:
+        record = simulation.fly(waypoints[1:], announce)
+        _print(record, as_json=arguments.json)
+        if arguments.stay:
+            wait_for_signal()
+    if arguments.gif:
+        save_animation(record, known, real, arguments.gif)
+    return 0 if record.reached and record.min_clearance > 0 else 1
+
+
+def _print(record: Record, *, as_json: bool) -> None:
+    result = {
+        "reached": record.reached,
+        "min_clearance_m": round(min(record.min_clearance, 1e6), 3),
+        "replans": len(record.plans) - 1,
+        "planned_by": [course.planned_by for _, course in record.plans],
+        "flight_time_s": round(record.track[-1, 0] - record.track[0, 0], 2),
+        "max_height_m": round(record.track[:, 3].max(), 2),
+    }
+    print(
+        json.dumps(result) if as_json else "\n".join(f"{k}: {v}" for k, v in result.items()),
+        flush=True,
+    )

@@ -1,0 +1,44 @@
+"""Writes docs/settings.md from the settings' own declarations. Run it from the repository."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from grid_planner.settings import PlannerSettings, Settings
+from offload_core import settings
+
+_GROUPS: dict[str, type[Settings]] = {
+    "The search": PlannerSettings,
+    "Servers and links": settings.LinkSettings,
+    "Deciding": settings.DecisionSettings,
+    "Energy": settings.EnergySettings,
+    "Maps, frames and goals": settings.NodeSettings,
+    "The path follower": settings.FollowerSettings,
+    "`offload serve`": settings.ServerSettings,
+}
+_INTRODUCTION = """# Settings
+
+A drone's setting is both a ROS parameter (`robot_radius`) and a flag (`--robot-radius`), and the
+parameter wins. They are read at start-up, and an unknown or bad one stops it. A list may be written
+as one string, with commas between. `python -m offload_tools.settings_page` writes this page.
+"""
+
+
+def page() -> str:
+    lines = [_INTRODUCTION.rstrip()]
+    for title, group in _GROUPS.items():
+        lines += [
+            "",
+            f"## {title}",
+            "",
+            "| Name | Default | Meaning | Allowed |",
+            "|---|---|---|---|",
+        ]
+        for name, _, default, description, allowed in group.declarations():
+            shown = "" if default in ("", ()) else str(default).lower()
+            lines.append(f"| `{name}` | {shown} | {description} | {allowed} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    Path("docs/settings.md").write_text(page())

@@ -1,0 +1,58 @@
+"""A flight from above, as an animated GIF of the track that Gazebo reported."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.animation import PillowWriter
+from matplotlib.figure import Figure
+
+from grid_planner import Grid
+from offload_core.colours import colour_of
+from offload_tools.pictures import draw_map
+from offload_tools.sim.flight import Record
+
+_FRAMES, _FRAMES_A_SECOND, _MARGIN = 70, 10, 4.0
+
+
+def save_animation(record: Record, known: Grid, real: Grid, file: Path) -> None:
+    figure, track = Figure(figsize=(6, 4.4), layout="constrained"), record.track
+    axes = figure.subplots()
+    draw_map(axes, known)
+    *_, rows, columns = np.nonzero(known.cells != real.cells)
+    if len(rows):
+        unmapped = np.transpose(
+            [known.to_metres(x + 0.5, y + 0.5) for x, y in set(zip(columns, rows, strict=True))]
+        )
+        axes.plot(*unmapped, "s", color="crimson", markersize=2, label="not on the map")
+    places = {course.planned_by for _, course in record.plans}
+    paths = {
+        p: axes.plot([], [], color=colour_of(p), linewidth=2.5, label=f"path from {p}")[0]
+        for p in sorted(places)
+    }
+    (flown,) = axes.plot([], [], "k-o", linewidth=1, markevery=[-1], label="drone")
+    centre, span = (track[:, 1:3].min(0) + track[:, 1:3].max(0)) / 2, np.ptp(track[:, 1:3], axis=0)
+    half = (max(span / (1.5, 1)) / 2 + _MARGIN) * np.array([1.5, 1])
+    axes.set(
+        xlim=(centre[0] - half[0], centre[0] + half[0]),
+        ylim=(centre[1] - half[1], centre[1] + half[1]),
+    )
+    figure.legend(loc="outside lower center", ncols=4, fontsize="small", frameon=False)
+
+    writer = PillowWriter(fps=_FRAMES_A_SECOND)
+    with writer.saving(figure, file, dpi=90):
+        for index in np.linspace(0, len(track) - 1, _FRAMES).astype(int):
+            now = track[index, 0]
+            course = ([c for at, c in record.plans if at <= now] or [record.plans[0][1]])[-1]
+            for place, line in paths.items():
+                line.set_data(
+                    course.points[: len(course.points) * (place == course.planned_by), :2].T
+                )
+            flown.set_data(track[: index + 1, 1:3].T)
+            link = "link down" if record.outage[0] <= now < record.outage[1] else "link up"
+            axes.set_title(
+                f"{now - track[0, 0]:4.1f} s   {track[index, 3]:.1f} m high   {link}",
+                family="monospace",
+            )
+            writer.grab_frame()

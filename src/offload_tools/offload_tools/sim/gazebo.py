@@ -1,0 +1,141 @@
+"""A running Gazebo, and its drone as ROS topics."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Quaternion, TwistStamped
+from nav_msgs.msg import Odometry
+from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
+from rosgraph_msgs.msg import Clock
+from scipy.spatial.transform import Rotation
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
+
+from grid_planner import PlanningError
+from offload_core.ros import messages
+
+DEFAULT_PREFIX = "~/.local/share/offload-planner/gazebo"
+_PACKAGES = "gz-sim9 gz-transport14-python gz-msgs11-python"
+INSTALL = f"micromamba create -y -p {DEFAULT_PREFIX} -c conda-forge {_PACKAGES}"
+_ACTIVATE = (
+    'for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$script"; done >&2; exec "$@"'
+)
+_PAST_SURFACE = 0.02  # metres, so that a hit on a wall lies in the wall's own cell
+
+
+def find_gazebo() -> Path:
+    """The conda environment that holds it: $OFFLOAD_GAZEBO, the usual place, or that of `gz`."""
+    on_path = Path(shutil.which("gz") or "/").parent.parent
+    named = os.environ.get("OFFLOAD_GAZEBO")
+    for prefix in [Path(named)] if named else [Path(DEFAULT_PREFIX).expanduser(), on_path]:
+        if (prefix / "bin" / "gz").exists() and any(
+            prefix.glob("lib/python3*/site-packages/gz/transport14")
+        ):
+            return prefix.absolute()
+    raise PlanningError(f"Gazebo is not installed. Install it (3 GB) with:\n  {INSTALL}")
+
+
+class Gazebo:
+    """Publishes `clock`, `odom` and `obstacles`, and takes `cmd_vel`, as an autopilot would."""
+
+    def __init__(self, node: Node, prefix: Path, world: Path, *, headless: bool) -> None:
+        self.track: list[tuple[float, ...]] = []  # simulated time, x, y, z
+        self.has_scanned = threading.Event()
+        self.log, self._attitude = world.with_suffix(".log"), Rotation.identity()
+        self._clock = node.create_publisher(Clock, "clock", 1)
+        self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
+        self._obstacles = node.create_publisher(PointCloud2, "obstacles", qos_profile_sensor_data)
+        environment = {
+            k: v for k, v in os.environ.items() if k not in ("LD_LIBRARY_PATH", "PYTHONPATH")
+        }
+        environment |= {
+            "CONDA_PREFIX": str(prefix),
+            "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}",
+        }
+        environment |= {"GZ_IP": "127.0.0.1", "GZ_PARTITION": secrets.token_hex(8)}
+        command = ["python", "-I", Path(__file__).with_name("gz_side.py"), world]
+        with self.log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [
+                    "bash",
+                    "-c",
+                    _ACTIVATE,
+                    "bash",
+                    *map(str, command),
+                    *["-s", "--headless-rendering"] * headless,
+                ],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment,
+                cwd=world.parent,
+                start_new_session=True,
+                bufsize=1,
+                text=True,
+            )
+        node.create_subscription(TwistStamped, "cmd_vel", self._on_setpoint, 1)
+        self._thread = threading.Thread(target=self._listen, daemon=True)
+        self._thread.start()
+
+    def check(self) -> None:
+        if not self._thread.is_alive():
+            last_words = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
+            raise PlanningError(
+                f"Gazebo has stopped. With no screen, use --headless.\n{last_words}"
+            )
+
+    def close(self) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        self._thread.join()
+        self._process.wait()
+
+    def _on_setpoint(self, setpoint: TwistStamped) -> None:
+        assert self._process.stdin
+        linear = setpoint.twist.linear
+        own = self._attitude.inv().apply([linear.x, linear.y, linear.z])
+        with contextlib.suppress(OSError, ValueError):  # it has stopped
+            print(json.dumps(own.tolist()), file=self._process.stdin)
+
+    def _listen(self) -> None:
+        for line in self._process.stdout or ():
+            kind, seconds, position, turn, *scan = json.loads(line)
+            stamp = Time(sec=int(seconds), nanosec=int(seconds % 1 * 1e9))
+            header = Header(frame_id="map", stamp=stamp)
+            if kind == "scan":
+                self._publish_scan(header, position, turn, *scan)
+                continue
+            self._attitude = Rotation.from_quat(turn)
+            self.track.append((seconds, *position))
+            odometry = Odometry(header=header, child_frame_id="base_link")
+            odometry.pose.pose.position = messages.point(position)
+            odometry.pose.pose.orientation = Quaternion(**dict(zip("xyzw", turn, strict=True)))
+            self._clock.publish(Clock(clock=stamp))
+            self._odometry.publish(odometry)
+
+    def _publish_scan(self, header: Header, position: Any, turn: Any, *scan: Any) -> None:
+        bearing, elevation = np.meshgrid(np.linspace(*scan[0]), np.linspace(*scan[1]))
+        rays = (
+            np.dstack([np.cos(bearing), np.sin(bearing), np.tan(elevation)])
+            * np.cos(elevation)[..., None]
+        )
+        ranges = np.reshape(scan[2], bearing.shape)
+        hit = np.isfinite(ranges)
+        own = rays[hit] * (ranges[hit, None] + _PAST_SURFACE)
+        self._obstacles.publish(
+            messages.cloud(own @ Rotation.from_quat(turn).as_matrix().T + position, header)
+        )
+        self.has_scanned.set()

@@ -1,0 +1,84 @@
+"""Runs under Gazebo's own Python, which need not be ours: starts it, and relays JSON lines.
+
+Out go the drone's pose and lidar. In come velocities in the drone's frame. It ends with its input.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from typing import Any
+
+from gz.msgs11.boolean_pb2 import Boolean
+from gz.msgs11.laserscan_pb2 import LaserScan
+from gz.msgs11.odometry_pb2 import Odometry
+from gz.msgs11.twist_pb2 import Twist
+from gz.msgs11.world_control_pb2 import WorldControl
+from gz.transport14 import Node
+
+_printing = threading.Lock()
+
+
+def _send(kind: str, header: Any, pose: Any, *more: object) -> None:
+    at, turn = pose.position, pose.orientation
+    line = [
+        kind,
+        header.stamp.sec + header.stamp.nsec / 1e9,
+        [at.x, at.y, at.z],
+        [turn.x, turn.y, turn.z, turn.w],
+        *more,
+    ]
+    with _printing:
+        print(json.dumps(line), flush=True)
+
+
+def _on_scan(scan: Any) -> None:
+    bearings = scan.angle_min, scan.angle_max, scan.count
+    elevations = scan.vertical_angle_min, scan.vertical_angle_max, max(scan.vertical_count, 1)
+    _send("scan", scan.header, scan.world_pose, bearings, elevations, list(scan.ranges))
+
+
+def _end_with(gazebo: subprocess.Popen[bytes] | None) -> None:
+    if gazebo is not None:
+        gazebo.wait()
+    os.killpg(0, signal.SIGKILL)  # this process leads a group of its own, with only Gazebo in it
+
+
+def main() -> None:
+    gazebo = subprocess.Popen(
+        ["gz", "sim", *sys.argv[1:]], stdin=subprocess.DEVNULL, stdout=sys.stderr
+    )
+    threading.Thread(target=_end_with, args=(gazebo,), daemon=True).start()
+    node = Node()
+    twists = node.advertise("/drone/twist", Twist)
+    node.subscribe(
+        Odometry, "/drone/odometry", lambda odometry: _send("pose", odometry.header, odometry.pose)
+    )
+    node.subscribe(LaserScan, "/drone/lidar", _on_scan)
+
+    def start() -> None:
+        # The drone starts in the air, so time must stand still until its rotors have an order.
+        while not twists.has_connections():
+            threading.Event().wait(0.1)
+        for _ in range(20):
+            twists.publish(Twist())
+            threading.Event().wait(0.02)
+        while not node.request(
+            "/world/offload/control", WorldControl(pause=False), WorldControl, Boolean, 1000
+        )[0]:
+            twists.publish(Twist())
+
+    threading.Thread(target=start, daemon=True).start()
+    for line in sys.stdin:
+        twist = Twist()
+        twist.linear.x, twist.linear.y, twist.linear.z = json.loads(line)
+        twists.publish(twist)
+    _end_with(None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""Where a simulated flight goes, and the obstacle on its way that the map lacks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from grid_planner import Grid, NoPath, Planner
+from grid_planner.compiled import Array
+from offload_core.polyline import densified
+from offload_tools import generated
+
+HEIGHT = 1.5  # above the map's origin, where none is given
+_SURPRISE_SIDE, _SURPRISE_GAP = 1.0, 3.0  # metres across, and from any waypoint
+_LONGEST_DRAWN = 30.0
+
+
+def drawn_waypoints(planner: Planner, seed: int) -> list[Sequence[float]]:
+    """A start and a goal in the open, about as far apart as a short flight."""
+    grid, roomy = (
+        planner.grid,
+        planner.settings.changed({"robot_radius": 2 * planner.settings.robot_radius + 0.1}),
+    )
+    far = min(_LONGEST_DRAWN, 0.7 * grid.resolution * max(grid.width, grid.height))
+    if not grid.flat:
+        roomy = roomy.changed({"floor": max(grid.origin[2] + 1, roomy.floor)})
+    requests = generated.random_requests(Planner(grid, roomy), 20, seed, 0.6 * far, far)
+    if not grid.flat:  # near the ground there is more to fly over
+        requests.sort(key=lambda ends: max(end[2] for end in ends))
+    return list(
+        next((ends for ends in requests if planner.plan(*ends).length < 1.6 * far), requests[0])
+    )
+
+
+def at_height(grid: Grid, waypoints: Sequence[Sequence[float]]) -> list[tuple[float, ...]]:
+    return [(*point, grid.origin[2] + HEIGHT)[:3] for point in waypoints]
+
+
+def with_surprise(planner: Planner, waypoints: Sequence[Sequence[float]]) -> Grid:
+    """The map with a pillar across the path, near its middle, where a way round remains."""
+    grid = planner.grid
+    path = np.vstack(
+        [densified(planner.plan(*leg, shorten=True).points, 0.5) for leg in pairwise(waypoints)]
+    )
+    for index in np.argsort(np.abs(np.arange(len(path)) - 0.55 * len(path))):
+        if min(math.dist(path[index, :2], point[:2]) for point in waypoints) > _SURPRISE_GAP:
+            changed = planner.for_grid(grid.with_obstacles(_pillar(grid, path[index])))
+            if all(changed.connects(*leg) for leg in pairwise(waypoints)):
+                return changed.grid
+    raise NoPath("there is no room on this route for an unmapped obstacle: use --no-obstacle")
+
+
+def _pillar(grid: Grid, centre: Array) -> Array:
+    step = grid.resolution / 2
+    across = np.arange(-_SURPRISE_SIDE / 2, _SURPRISE_SIDE / 2, step)
+    heights = [0.0] if grid.flat else np.arange(grid.origin[2], centre[2] + _SURPRISE_SIDE, step)
+    return np.stack(np.meshgrid(centre[0] + across, centre[1] + across, heights), axis=-1).reshape(
+        -1, 3
+    )

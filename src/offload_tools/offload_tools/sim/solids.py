@@ -1,0 +1,63 @@
+"""A map's obstacles as boxes: for Gazebo to draw and collide with, and to measure clearance."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from grid_planner import Grid
+from grid_planner.compiled import Array
+
+WALL_HEIGHT = 3.0  # of a flat map's obstacles, above its origin
+_CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
+_FACES = np.array(
+    [[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]]
+)
+_NORMALS = np.array([[-1, 0, 0], [1, 0, 0], [0, -1, 0], [0, 1, 0], [0, 0, -1], [0, 0, 1]])
+
+
+class Solids:
+    def __init__(self, grid: Grid, threshold: int) -> None:
+        self._grid = grid
+        solid = (grid.cells >= threshold).reshape(-1, grid.height, grid.width)
+        z, y, x = np.nonzero(np.diff(solid, axis=2, prepend=False, append=False))
+        low = np.column_stack([x[::2], y[::2], z[::2]])
+        boxes = np.stack([low, np.column_stack([x[1::2], y[::2] + 1, z[::2] + 1])], axis=1)
+        tall = WALL_HEIGHT if grid.flat else grid.resolution
+        # Metres from the map's origin, along its own axes: [box, low or high, axis].
+        self.boxes = _merged(_merged(boxes, 1), 2) * np.array(
+            [grid.resolution, grid.resolution, tall]
+        )
+
+    def distance(self, point: Array) -> float:
+        """From a point in the map's frame to the nearest box."""
+        grid = self._grid
+        local = (
+            *np.multiply(grid.to_cells(*point[:2]), grid.resolution),
+            point[2] - grid.origin[2],
+        )
+        gaps = np.maximum(np.maximum(self.boxes[:, 0] - local, local - self.boxes[:, 1]), 0)
+        return float(np.sqrt((gaps**2).sum(axis=1).min(initial=np.inf)))
+
+    def mesh(self) -> str:
+        """Wavefront OBJ. One mesh loads and draws far faster than thousands of boxes."""
+        vertices = self.boxes[:, _CORNERS, [0, 1, 2]].reshape(-1, 3)
+        lines = ["v {:.4f} {:.4f} {:.4f}".format(*vertex) for vertex in vertices.tolist()]
+        lines += ["vn {} {} {}".format(*normal) for normal in _NORMALS.tolist()]
+        for first, (normal, face) in itertools.product(
+            range(1, len(vertices), 8), enumerate(_FACES.tolist(), 1)
+        ):
+            lines.append("f " + " ".join(f"{first + corner}//{normal}" for corner in face))
+        return "\n".join(lines) + "\n"
+
+
+def _merged(boxes: Array, axis: int) -> Array:
+    """Join boxes that follow each other along an axis, and are alike on the other two."""
+    if len(boxes) == 0:
+        return boxes
+    section = np.delete(boxes, axis, axis=2).reshape(len(boxes), -1)
+    order = np.lexsort((boxes[:, 0, axis], *section.T))
+    boxes, section = boxes[order], section[order]
+    joins = (section[1:] == section[:-1]).all(axis=1) & (boxes[1:, 0, axis] == boxes[:-1, 1, axis])
+    return np.stack([boxes[np.append(True, ~joins), 0], boxes[np.append(~joins, True), 1]], axis=1)

@@ -1,0 +1,50 @@
+"""Writes a Gazebo world: the obstacles, and a quadcopter with four rotors and a lidar."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+from grid_planner import Grid
+from offload_tools.sim.solids import Solids
+
+HULL_RADIUS = 0.17  # to a rotor's tip
+_ARM = 0.08
+# Each rotor's place, and whether it turns anticlockwise.
+_ROTORS = ((_ARM, -_ARM, True), (-_ARM, _ARM, True), (_ARM, _ARM, False), (-_ARM, -_ARM, False))
+_TEMPLATES = Path(__file__).parent
+
+
+def write_world(
+    folder: Path, grid: Grid, solids: Solids, start: Sequence[float], speed: float
+) -> Path:
+    def filled(name: str, **values: object) -> str:
+        return Template((_TEMPLATES / name).read_text()).substitute(values)
+
+    rotors, mixing = [], []
+    for number, (x, y, anticlockwise) in enumerate(_ROTORS):
+        rotors.append(
+            filled(
+                "rotor.sdf.in", number=number, x=x, y=y, turning="ccw" if anticlockwise else "cw"
+            )
+        )
+        mixing.append(filled("mixing.sdf.in", number=number, direction=1 if anticlockwise else -1))
+    (folder / "obstacles.obj").write_text(solids.mesh())
+    shape = "<mesh><uri>obstacles.obj</uri></mesh>" if len(solids.boxes) else "<empty/>"
+    text = filled(
+        "world.sdf.in",
+        speed=speed,
+        origin="{} {} {} 0 0 {}".format(*grid.origin, grid.yaw),
+        ground=f"{grid.width * grid.resolution / 2} {grid.height * grid.resolution / 2} -0.05",
+        ground_size=f"{grid.width * grid.resolution} {grid.height * grid.resolution} 0.1",
+        obstacles=shape,
+        start="{} {} {}".format(*start),
+        rotors="".join(rotors),
+        mixing="".join(mixing),
+        beams=1 if grid.flat else 9,
+        spread=0 if grid.flat else math.radians(40),
+    )
+    (file := folder / "world.sdf").write_text(text)
+    return file

@@ -1,0 +1,114 @@
+"""These need packages that only a full ROS installation has, and are skipped without them."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from geometry_msgs.msg import TransformStamped
+from offload_interfaces.action import PlanPath
+
+from grid_planner import Planner
+from offload_core.ros import messages
+from offload_core.ros.runtime import LATCHED
+from ros_support import User
+from support import eventually, walled
+
+
+@pytest.fixture
+def user(own):
+    made = own(User())
+    made.publish_map(walled())
+    return made
+
+
+def pose(point, frame="map"):
+    return messages.pose_stamped(point, frame)
+
+
+def test_nav2_clients_get_dense_paths_and_nav2s_codes(user):
+    actions = pytest.importorskip("nav2_msgs.action")
+    user.start().until(0)
+    one, many = actions.ComputePathToPose, actions.ComputePathThroughPoses
+
+    def to_pose(start, goal, frame="map"):
+        asked = one.Goal(
+            start=pose(start or (0, 0)),
+            goal=pose(goal, frame),
+            use_start=bool(start),
+            planner_id="GridBased",
+        )
+        return user.action("compute_path_to_pose", one).send(asked).result(30)
+
+    def through(start, *goals, frame="map"):
+        asked = many.Goal(start=pose(start or (0, 0)), use_start=bool(start))
+        getattr(asked.goals, "goals", asked.goals).extend(pose(goal, frame) for goal in goals)
+        return user.action("compute_path_through_poses", many).send(asked).result(30)
+
+    for result in (to_pose((1, 1), (9, 1)), through((1, 1), (2, 7), (9, 1))):
+        points = messages.points_of(result.path)
+        assert Planner(walled()).is_safe(points) and points[-1].tolist() == [9, 1, 0]
+        assert max(map(math.dist, points, points[1:])) <= 0.1 + 1e-9
+        yaws = [messages.yaw_of(each.pose.orientation) for each in result.path.poses[:-1]]
+        assert yaws == pytest.approx(np.arctan2(*np.diff(points, axis=0).T[1::-1]))
+    faults = {
+        2: (None, (9, 1)),
+        3: ((-1, 1), (9, 1)),
+        4: ((1, 1), (99, 1)),
+        5: ((5.05, 1), (9, 1)),
+        6: ((1, 1), (5.05, 1)),
+    }
+    for (ask, base), (code, ends) in itertools.product(
+        ((to_pose, 200), (through, 300)), faults.items()
+    ):
+        assert ask(*ends).error_code == base + code
+    assert (to_pose((1, 1), (9, 1), "camera").error_code, through((1, 1)).error_code) == (202, 309)
+    user.publish_map(walled().updated(np.full((20, 1), 100), at=(50, 80)))
+    eventually(lambda: to_pose((1, 1), (9, 1)).error_code == 208)
+    assert through((1, 1), (9, 1)).error_code == 308
+
+
+def test_map_updates_patch_the_map(user):
+    kind = pytest.importorskip("map_msgs.msg").OccupancyGridUpdate
+    user.start().until(0)
+    updates = user.node.create_publisher(kind, "map_updates", 1)
+    eventually(updates.get_subscription_count)
+    updates.publish(kind(x=50, y=80, width=1, height=20, data=[100] * 20))
+    assert user.until(PlanPath.Result.NO_VALID_PATH).error_msg
+
+
+def test_poses_come_through_tf(user):
+    tf2_ros = pytest.importorskip("tf2_ros")
+    moving, broadcaster = [True], tf2_ros.TransformBroadcaster(user.node)
+
+    def transform(parent, child, x, yaw):
+        made = TransformStamped(child_frame_id=child)
+        made.header.frame_id, made.header.stamp = parent, user.node.get_clock().now().to_msg()
+        made.transform.translation.x, made.transform.rotation = x, messages.facing(yaw)
+        return made
+
+    tf2_ros.StaticTransformBroadcaster(user.node).sendTransform(
+        transform("map", "odom", 3.0, math.pi / 2)
+    )
+    user.node.create_timer(
+        0.05, lambda: moving and broadcaster.sendTransform(transform("odom", "base_link", 1.0, 0))
+    )
+    result = user.start().until(0, None, (2, -6), frame="odom")
+    assert messages.points_of(result.path)[[0, -1]] == pytest.approx(
+        np.array([[3, 1, 0], [9, 2, 0]])
+    )
+    assert messages.yaw_of(result.path.poses[-1].pose.orientation) == pytest.approx(math.pi / 2)
+    assert user.plan(frame="camera").error_code == PlanPath.Result.TF_ERROR
+    moving.clear()
+    assert "pose_timeout" in user.until(PlanPath.Result.NO_POSE, None).error_msg
+
+
+def test_an_octomap_topic_is_a_map(own):
+    kind, octomap = pytest.importorskip("octomap_msgs.msg").Octomap, pytest.importorskip("octomap")
+    user, tree = own(User()).start(), octomap.OcTree(0.5)
+    tree.updateNodes((np.indices((8, 8, 8)).reshape(3, -1).T + 0.5) / 2, False)
+    data = np.frombuffer(tree.writeBinary().partition(b"\ndata\n")[2], np.int8).tolist()
+    user.node.create_publisher(kind, "octomap_binary", LATCHED).publish(
+        kind(binary=True, id="OcTree", resolution=0.5, data=data)
+    )
+    assert user.until(0, (1.25, 1.25, 0.25), (1.25, 1.25, 3.25)).cost == pytest.approx(3)

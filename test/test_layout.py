@@ -1,0 +1,54 @@
+"""What each package may import, and that the docs list every setting."""
+
+import ast
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from support import ROOT
+
+SHARED = {"offload_interfaces", "grid_planner", "offload_core"}
+MAY_IMPORT = {
+    "grid_planner": set(),
+    "offload_core": SHARED,
+    "map_monitor": SHARED,
+    "cloud_bridge": SHARED,
+    "mos_monitor": SHARED | {"cloud_bridge"},
+    "offload_planner": SHARED | {"cloud_bridge", "map_monitor", "mos_monitor"},
+    "offload_tools": SHARED | {"cloud_bridge", "map_monitor", "mos_monitor", "offload_planner"},
+}
+NOT_IN_FLIGHT = {"matplotlib", "flaml", "imblearn", "gz", "rich", "pickle"}
+OPTIONAL = {"nav2_msgs"}  # Nav2's users have it, and nobody else needs it
+
+
+def imports_of(file):
+    nodes = list(ast.walk(ast.parse(file.read_text())))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    return {name.split(".")[0] for name in names}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_point_one_way_and_are_declared(package):
+    manifest = ElementTree.parse(ROOT / "src" / package / "package.xml")
+    declared = {each.text for each in manifest.iter("exec_depend")} | {package} | OPTIONAL
+    for file in (ROOT / "src" / package / package).rglob("*.py"):
+        used = imports_of(file)
+        ours = used & {*MAY_IMPORT, "offload_interfaces"}
+        ros = {name for name in used if re.fullmatch(r"rclpy|\w+_(msgs|interfaces)", name)}
+        assert ours - {package} <= MAY_IMPORT[package], file
+        assert ours | ros <= declared, file
+        if package != "offload_tools":
+            assert not used & NOT_IN_FLIGHT, file
+            assert not ros or re.search(r"/(ros|nodes)/|/node\.py", str(file.relative_to(ROOT))), (
+                file
+            )
+
+
+def test_the_settings_page_is_up_to_date():
+    from offload_tools.settings_page import page
+
+    assert (ROOT / "docs/settings.md").read_text() == page(), (
+        "run python -m offload_tools.settings_page"
+    )
