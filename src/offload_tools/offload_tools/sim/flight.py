@@ -28,7 +28,7 @@ from offload_tools.sim.world import HULL_RADIUS, write_world
 
 LINK = Conditions(20, 0, 50)
 _OUTAGE = (0.2, 0.5)  # the stretch of the first path's length over which the link is dead
-_ARRIVED = 0.3
+_ARRIVED, _TOUCHING = 0.3, 0.01
 _GIVE_UP_SECONDS = 8.0  # of holding
 _START_SECONDS = 120.0
 _SIMULATED_TIME = ("-p", "use_sim_time:=true", "-r", "/clock:=clock")
@@ -108,6 +108,9 @@ class Simulation(contextlib.ExitStack):
             time.sleep(0.02)
             self._gazebo.check()
             flown, last = flown + math.dist(last, self._position), self._position
+            if self._solids.distance(np.array(last)) <= HULL_RADIUS + _TOUCHING:
+                announce("The drone has touched an obstacle")
+                break
             while ahead and math.dist(last, ahead[0]) <= _ARRIVED * (1 if len(ahead) == 1 else 2):
                 ahead.pop(0)
             for index, (conditions, state) in enumerate(((DEAD, "down"), (LINK, "back"))):

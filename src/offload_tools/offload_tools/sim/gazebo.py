@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import json
 import os
@@ -52,6 +53,7 @@ class Gazebo:
 
     def __init__(self, node: Node, prefix: Path, world: Path, *, headless: bool) -> None:
         self.track: list[tuple[float, ...]] = []  # simulated time, x, y, z
+        self._poses: collections.deque[tuple[float, Any, Any]] = collections.deque(maxlen=100)
         self.has_scanned = threading.Event()
         self.log, self._attitude = world.with_suffix(".log"), Rotation.identity()
         self._clock = node.create_publisher(Clock, "clock", 1)
@@ -112,12 +114,15 @@ class Gazebo:
 
     def _listen(self) -> None:
         for line in self._process.stdout or ():
-            kind, seconds, position, turn, *scan = json.loads(line)
+            kind, seconds, *fields = json.loads(line)
             stamp = Time(sec=int(seconds), nanosec=int(seconds % 1 * 1e9))
             header = Header(frame_id="map", stamp=stamp)
             if kind == "scan":
-                self._publish_scan(header, position, turn, *scan)
+                if self._poses:
+                    self._publish_scan(header, seconds, *fields)
                 continue
+            position, turn = fields
+            self._poses.append((seconds, position, turn))
             self._attitude = Rotation.from_quat(turn)
             self.track.append((seconds, *position))
             odometry = Odometry(header=header, child_frame_id="base_link")
@@ -126,7 +131,8 @@ class Gazebo:
             self._clock.publish(Clock(clock=stamp))
             self._odometry.publish(odometry)
 
-    def _publish_scan(self, header: Header, position: Any, turn: Any, *scan: Any) -> None:
+    def _publish_scan(self, header: Header, seconds: float, *scan: Any) -> None:
+        _, position, turn = min(self._poses, key=lambda pose: abs(pose[0] - seconds))
         bearing, elevation = np.meshgrid(np.linspace(*scan[0]), np.linspace(*scan[1]))
         rays = (
             np.dstack([np.cos(bearing), np.sin(bearing), np.tan(elevation)])

@@ -23,23 +23,21 @@ from gz.transport14 import Node
 _printing = threading.Lock()
 
 
-def _send(kind: str, header: Any, pose: Any, *more: object) -> None:
-    at, turn = pose.position, pose.orientation
-    line = [
-        kind,
-        header.stamp.sec + header.stamp.nsec / 1e9,
-        [at.x, at.y, at.z],
-        [turn.x, turn.y, turn.z, turn.w],
-        *more,
-    ]
+def _send(kind: str, header: Any, *fields: object) -> None:
+    line = json.dumps([kind, header.stamp.sec + header.stamp.nsec / 1e9, *fields])
     with _printing:
-        print(json.dumps(line), flush=True)
+        print(line, flush=True)
+
+
+def _on_odometry(odometry: Any) -> None:
+    at, turn = odometry.pose.position, odometry.pose.orientation
+    _send("pose", odometry.header, [at.x, at.y, at.z], [turn.x, turn.y, turn.z, turn.w])
 
 
 def _on_scan(scan: Any) -> None:
     bearings = scan.angle_min, scan.angle_max, scan.count
     elevations = scan.vertical_angle_min, scan.vertical_angle_max, max(scan.vertical_count, 1)
-    _send("scan", scan.header, scan.world_pose, bearings, elevations, list(scan.ranges))
+    _send("scan", scan.header, bearings, elevations, list(scan.ranges))
 
 
 def _end_with(gazebo: subprocess.Popen[bytes] | None) -> None:
@@ -55,9 +53,7 @@ def main() -> None:
     threading.Thread(target=_end_with, args=(gazebo,), daemon=True).start()
     node = Node()
     twists = node.advertise("/drone/twist", Twist)
-    node.subscribe(
-        Odometry, "/drone/odometry", lambda odometry: _send("pose", odometry.header, odometry.pose)
-    )
+    node.subscribe(Odometry, "/drone/odometry", _on_odometry)
     node.subscribe(LaserScan, "/drone/lidar", _on_scan)
 
     def start() -> None:
