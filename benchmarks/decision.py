@@ -97,7 +97,7 @@ class Squadron(contextlib.ExitStack):
     def show(self, grid: Grid) -> Any:
         self.rig.link.set(QUICK)
         planner = [drone.show(grid) for drone in self.drones.values()][-1]
-        ends = generated.random_requests(planner, 1, near=grid.resolution * grid.width / 2)[0]
+        ends = generated.random_requests(planner, 1, near=grid.resolution * grid.width / 3)[0]
         for drone, side in itertools.product(self.drones.values(), ("local", "cloud")):
             drone.client.timed(*ends, f"{side}/plan_path")  # the first search pages its memory in
         return planner
@@ -194,32 +194,39 @@ def main() -> None:
     flags.add_argument("--requests", type=int, default=60, help="Scored in each condition")
     flags.add_argument("--slowdowns", type=float, nargs="+", default=[1.0, 4.0, 8.0])
     flags.add_argument("--links", nargs="+", help="By default steady and every trace")
+    flags.add_argument(
+        "--voxels", action="store_true", help="The two OctoMaps instead, one at a time"
+    )
     flags.add_argument("--seed", type=int, default=7, help="The policy was tuned on seed 0")
     arguments = flags.parse_args()
     logging.disable(logging.WARNING)
-    report, seed = Report(arguments.out, "decision"), arguments.seed
+    report, seed = Report(arguments.out, "decision" + "-voxels" * arguments.voxels), arguments.seed
     links: dict[str, Link] = {"steady": lambda _: STEADY}
     links |= {file.stem: Trace(file).at for file in sorted(arguments.data.glob("links/*.csv"))}
 
     def real(name: str) -> Grid:
         return load_map(next(arguments.data.glob(f"rosmaps/{name}/*.yaml")))
 
-    grids, results = [real("ipa_izs_carpark"), generated.city(2000, seed)], {}
+    if arguments.voxels:
+        trees = {
+            f"{file.name}, ": [load_map(file)] for file in sorted(arguments.data.glob("voxel/*.bt"))
+        }
+        maps, taught_on = trees, [generated.voxel_city(200, 1000)]
+    else:
+        maps = {"": [real("ipa_izs_carpark"), generated.city(2000, seed)]}
+        taught_on = [real("nav2_warehouse"), generated.city(2000, 1000)]
+    results: dict[str, list[Sample]] = {}
     with Rig(QUICK, "--no-prepare") as rig, tempfile.TemporaryDirectory() as name:
-        train(
-            rig,
-            [real("nav2_warehouse"), generated.city(2000, 1000)],
-            links,
-            arguments.slowdowns,
-            Path(name),
-        )
-        for slowdown, link in itertools.product(arguments.slowdowns, arguments.links or links):
+        train(rig, taught_on, links, arguments.slowdowns, Path(name))
+        for title, slowdown, link in itertools.product(
+            maps, arguments.slowdowns, arguments.links or links
+        ):
             with Squadron(rig, slowdown, Path(name)) as squadron:
                 samples = list(
-                    fly(squadron, grids, links[link], arguments.requests, seed + len(results))
+                    fly(squadron, maps[title], links[link], arguments.requests, seed + len(results))
                 )
-            results[f"{link}, {slowdown:g}×"] = samples
-            print(*condition_row(link, samples)[:: len(POLICIES) + 3], flush=True)
+            results[f"{title}{link}, {slowdown:g}×"] = samples
+            print(*condition_row(link, samples), flush=True)
 
         heads = "Link, drone", "Server quicker", "Oracle, ms", *POLICIES, "Adaptive over oracle"
         paying = {
@@ -240,10 +247,9 @@ def main() -> None:
                     "Decides in, ms",
                 )
                 report.table(scores, (policy_row(policy, samples) for policy in POLICIES))
-        report.table(
-            ("Change", "Wrong picks among the next 20 requests"),
-            recovery(rig, grids[1], Path(name), seed),
-        )
+        if not arguments.voxels:
+            changes = recovery(rig, maps[""][1], Path(name), seed)
+            report.table(("Change", "Wrong picks among the next 20 requests"), changes)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import random
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -17,6 +18,7 @@ from bench import Bench, Rows, run_parts
 from common import median_ms, seconds_of
 from grid_planner import Grid, Planner, PlannerSettings, load_map
 from offload_core.place import Request
+from offload_core.process import settle_in
 from offload_core.settings import DecisionSettings, LinkSettings
 from offload_planner.dispatcher import Target
 from offload_planner.missions import assignment, phypo
@@ -54,6 +56,13 @@ def drone(bench: Bench, grid: Grid, link: LinkSettings, slowdown: float) -> Stan
     system.predictor.efforts.follow(system.maps.current().planner)
     system.predictor.efforts.wait()
     assert system.fleet.wait_until_synced(30) and system.missions
+    # A first search pages its memory in, which the emulation would slow too. It teaches nothing.
+    ends = generated.random_requests(system.maps.current().planner, 1, near=40)[0]
+    for tier in ("local", *(status.tier for status in system.fleet.statuses())):
+        system.dispatcher.submit(
+            Request(*ends, time.monotonic() + 60), target=Target(tier)
+        ).result()
+    settle_in()
     return system
 
 
@@ -83,7 +92,8 @@ def solvers(_bench: Bench) -> Rows:
 
 
 def fifty_legs(bench: Bench) -> Rows:
-    """Hindsight and the single places are ideals: the measured searches, plus a round trip."""
+    """Hindsight and the single places are ideals: each leg's bare search, at the pace that the
+    place showed in this mission, plus one round trip."""
     yield (
         "Drone, edge, cloud slowed by",
         "Mission",
@@ -104,17 +114,16 @@ def fifty_legs(bench: Bench) -> Rows:
                 waypoints(system.maps.current().planner, 50, seed),
                 Request((), (), math.inf),
             )
-            live = seconds_of(lambda s=system, p=points, t=terms: s.missions.submit(p, t).result())
-
-            def alone(tier: str, system: Standalone = system, points: Any = points) -> list[float]:
-                requests = (Request(a, b, time.monotonic() + 60) for a, b in pairwise(points))
-                answers = (
-                    system.dispatcher.submit(r, target=Target(tier)).result() for r in requests
-                )
-                return [outcome.answer.search_seconds for outcome in answers]
-
-            with ThreadPoolExecutor(3) as pool:
-                problem = problem_of(np.column_stack(list(pool.map(alone, TIERS))))
+            began, legs = time.perf_counter(), system.missions.submit(points, terms).result().legs
+            live, planner = time.perf_counter() - began, system.maps.current().planner
+            bare = np.array(
+                [seconds_of(partial(planner.plan, *leg, shorten=True)) for leg in pairwise(points)]
+            )
+            took, paces = np.array([leg.answer.search_seconds for leg in legs]), []
+            for tier, slowdown in zip(TIERS, slowdowns, strict=True):
+                own = np.array([leg.planned_by == tier for leg in legs])
+                paces.append(took[own].sum() / bare[own].sum() if own.any() else slowdown)
+            problem = problem_of(np.outer(bare, paces))
             hindsight = assignment.cost_of(problem, assignment.solve(problem))
             single = min(problem.seconds.sum(axis=0) + problem.delay)
             yield (

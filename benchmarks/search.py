@@ -55,7 +55,7 @@ def cases(data: Path, seed: int, largest: int) -> Iterator[Case]:
     for make in (generated.city, generated.countryside):
         for side in (side for side in (500, 1000, 2000, 4000) if side <= largest):
             planner = Planner(make(side, seed))
-            requests = generated.random_requests(planner, 6 if side > 2000 else 12, seed)
+            requests = generated.random_requests(planner, 4 if side > 2000 else 12, seed)
             yield Case("Generated", f"{make.__name__} {side}²", planner, requests)
 
 

@@ -22,7 +22,7 @@ from grid_planner.compiled import Array, brief_kernel, inlined, kernel
 
 _MOST_SAMPLES = 1_000_000  # larger maps are sampled at a stride
 _BLOCKS, _MOST_REGIONS = 650, 1000
-_POINTS = 256
+_POINTS = 192
 _SOFTNESS = 0.012  # of the path's cost; the table is no more exact than that
 _JUMPS_SHARE = 0.02  # what jump points cost, as a share of what A* would expand
 _REBUILD_SECONDS = 20.0

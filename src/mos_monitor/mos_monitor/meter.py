@@ -65,16 +65,14 @@ class Meter:
     def status(self, problem: str) -> ServerStatus:
         sync = self.server.sync
         if self.server.reachable:
+            status, unsynced = self._measured, sync.unsynced_bytes
+            if unsynced or sync.refusal:
+                status = status._replace(unsynced_bytes=unsynced, problem=str(sync.refusal or ""))
             # Two probes overdue show a link that has stalled, before it counts as down.
-            waiting = list(self._unanswered.values())[1:2]
-            recent = max(
-                [self._measured.recent_rtt_ms, *(1e3 * (time.monotonic() - t) for t in waiting)]
-            )
-            return self._measured._replace(
-                recent_rtt_ms=recent,
-                unsynced_bytes=sync.unsynced_bytes,
-                problem=str(sync.refusal or ""),
-            )
+            for sent in list(self._unanswered.values())[1:2]:
+                if (waited := 1e3 * (time.monotonic() - sent)) > status.recent_rtt_ms:
+                    status = status._replace(recent_rtt_ms=waited)
+            return status
         return self._measured._replace(
             reachable=False,
             loss_percent=100.0,

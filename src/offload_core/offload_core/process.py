@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import signal
@@ -32,8 +33,14 @@ def run_and_exit(name: str, job: Callable[[], int | None]) -> NoReturn:
         os._exit(status)
 
 
+def settle_in() -> None:
+    """After start-up. A full collection of all that it loaded stalls a request for 0.1 s."""
+    gc.freeze()
+
+
 def wait_for_signal() -> None:
     """For a job that serves until it is told to stop, which is then no failure."""
+    settle_in()
     try:
         while True:
             time.sleep(0.25)

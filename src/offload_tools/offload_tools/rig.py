@@ -13,6 +13,7 @@ from nav_msgs.msg import OccupancyGrid
 from grid_planner import Grid, Planner, PlannerSettings, warm_up
 from offload_core.codes import NoMap, ServerUnreachable
 from offload_core.place import ServerStatus
+from offload_core.process import settle_in
 from offload_core.ros import messages
 from offload_core.ros.runtime import LATCHED, keep_to_loopback
 from offload_core.settings import DecisionSettings, LinkSettings
@@ -85,6 +86,7 @@ class RiggedDrone(contextlib.ExitStack):
                 planner, status = self.drone.dispatcher.maps.current().planner, self.status
                 if planner.grid.name == name and status.reachable and not status.unsynced_bytes:
                     self.drone.predictor.efforts.wait()
+                    settle_in()
                     return planner
             time.sleep(0.01)
         raise ServerUnreachable(f"the map did not reach the server: {self.status.problem}")

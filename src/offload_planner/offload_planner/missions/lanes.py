@@ -26,6 +26,8 @@ from offload_planner.trial import Trial
 # Legs are assigned this many at a time, so that a mission's cost grows only with its length.
 HORIZON = 200
 _MOST_IN_FLIGHT = 32
+_QUEUED_ROUND_TRIPS = 1.5
+_UNKNOWN_PACE = 0.5
 _LOOK_SECONDS = 0.01
 
 # Given the problem and each place's tier, the place of each leg.
@@ -45,10 +47,10 @@ class _Lane:
     waiting: collections.deque[int] = field(default_factory=collections.deque)
     sent: dict[Trial, _Sent] = field(default_factory=dict)
 
-    @property
-    def backlog(self) -> float:
-        """Predicted seconds until it has room for more."""
-        return sum(each.search for each in self.sent.values()) / self.cores
+    def answer_after(self, forecast: Forecast) -> float:
+        """Seconds until a leg of no work, sent now, would be answered."""
+        dues = sorted(each.due for each in self.sent.values())[: -self.cores + 1 or None]
+        return max([forecast.link + forecast.queue, *(due - time.monotonic() for due in dues[-1:])])
 
 
 class Lanes:
@@ -140,10 +142,7 @@ class Lanes:
         links = np.array([f.link for f in forecasts[0]])
         joules = np.tile(objective.radio_power * links / len(self._requests), (len(legs), 1))
         joules[:, 0] = objective.cpu_power * seconds[:, 0]
-        # Work that is under way is on average half done.
-        delays = links + [
-            f.queue + lane.backlog / 2 for f, lane in zip(forecasts[0], lanes, strict=True)
-        ]
+        delays = np.array([*map(_Lane.answer_after, lanes, forecasts[0])])
         cores, unlimited = (
             np.array([float(lane.cores) for lane in lanes]),
             np.full(len(lanes), np.inf),
@@ -155,15 +154,15 @@ class Lanes:
         # The first leg lets the drone set off. After it, the longest, so that the last are short.
         for index in sorted(range(len(legs)), key=lambda i: (legs[i] != 0, -seconds[i, 0])):
             lanes[places[index]].waiting.append(legs[index])
+        # But a place of unknown pace is tried on middling legs, lest it sit on a long one.
+        for lane, forecast in zip(lanes, forecasts[0], strict=True):
+            if forecast.pace_doubt > _UNKNOWN_PACE and 0 not in lane.waiting:
+                lane.waiting.rotate(len(lane.waiting) // 2)
 
     def _feed(self, name: str, lane: _Lane) -> None:
         while lane.waiting and self._has_room(lane):
             self._send(name, lane, lane.waiting.popleft())
-        if (
-            not lane.waiting
-            and len(lane.sent) < lane.cores
-            and (leg := self._straggler(lane)) is not None
-        ):
+        if not lane.waiting and self._has_room(lane) and (leg := self._straggler(lane)) is not None:
             self._send(name, lane, leg)
 
     def _has_room(self, lane: _Lane) -> bool:
@@ -172,12 +171,12 @@ class Lanes:
             return len(lane.sent) < lane.cores
         queued = sum(each.search for each in list(lane.sent.values())[lane.cores :]) / lane.cores
         return (
-            queued < lane.server.recent_rtt_ms / 1e3
+            queued < _QUEUED_ROUND_TRIPS * lane.server.recent_rtt_ms / 1e3
             and len(lane.sent) < _MOST_IN_FLIGHT * lane.cores
         )
 
     def _straggler(self, idle: _Lane) -> int | None:
-        """A leg under way elsewhere that this idle place would finish sooner, or one overdue."""
+        """A leg under way elsewhere that this place would finish sooner, or one overdue."""
         now, own = time.monotonic(), {each.leg for each in idle.sent.values()}
         best, most = None, 0.0
         for lane in (lane for lane in self._lanes.values() if lane is not idle):
@@ -186,7 +185,9 @@ class Lanes:
                     # What has run over is expected to run over by as much again.
                     here, left = self._forecast(leg, idle), abs(due - now)
                     joules = self._objective.cpu_power * here.search * (idle.server is None)
-                    gain = -self._objective.cost(1.2 * here.seconds - left, joules)
+                    gain = -self._objective.cost(
+                        idle.answer_after(here) + 1.2 * here.search - left, joules
+                    )
                     if (
                         idle.server is None
                         and now - max(due, trial.started) > self._dispatcher.patience
@@ -197,13 +198,21 @@ class Lanes:
 
     def _send(self, name: str, lane: _Lane, leg: int) -> None:
         server, forecast = lane.server, self._forecast(leg, lane)
-        ahead = lane.backlog if len(lane.sent) >= lane.cores else 0.0
+        seconds = lane.answer_after(forecast) + forecast.search
 
         def place() -> Place:
             return self._dispatcher.servers.place(server) if server else self._dispatcher.local
 
         trial = Trial(name, place, self._planner, self._requests[leg], self._ended.put)
-        lane.sent[trial] = _Sent(leg, forecast.search, trial.started + ahead + forecast.seconds)
+        lane.sent[trial] = _Sent(leg, forecast.search, trial.started + seconds)
+
+    def _revise(self, lane: _Lane) -> None:
+        """After an answer, forecast again those that are queued behind it."""
+        behind = time.monotonic()
+        for trial, sent in lane.sent.items():
+            forecast = self._forecast(sent.leg, lane)
+            behind = max(behind + forecast.search / lane.cores, trial.started + forecast.seconds)
+            lane.sent[trial] = _Sent(sent.leg, forecast.search, behind)
 
     def _take(self, trial: Trial, on_leg: Callable[[int, Outcome], None]) -> None:
         lane = self._lanes.get(trial.place)
@@ -229,6 +238,7 @@ class Lanes:
             for twin in [twin for twin, each in other.sent.items() if each.leg == leg]:
                 twin.cancel.set()
         self._predictor.learn(self._efforts[leg], [trial], [lane.server] if lane.server else [])
+        self._revise(lane)
         if not lane.waiting:
             self._reassign_at = 0
         on_leg(leg, Outcome(trial.answer, trial.place))
