@@ -268,3 +268,20 @@ def test_a_mission_gives_one_path_its_first_leg_early_and_a_failed_legs_index(us
     assert (failed.error_code, failed.failed_leg) == (R.GOAL_OCCUPIED, 1)
     eventually(lambda: not user.plans[-1].poses)
     assert action.send(PlanMission.Goal()).result(30).error_code == R.NO_WAYPOINTS
+
+
+def test_a_parameter_file_as_people_save_it_and_one_with_a_slip(own, tmp_path):
+    file, grid = tmp_path / "réglages du drone.yaml", save_map(walled(), tmp_path)
+    text = '\ufeff/**:\r\n  ros__parameters:\r\n\r\n    robot_radius: "0.5"\r\n    cost_weight: 5e-1\r\n'
+    file.write_bytes(text.encode())
+    user = own(User()).start("--map", grid, ros=("--params-file", file))
+    assert (
+        user.plan().cost
+        == Planner(walled(), robot_radius=0.5, cost_weight=0.5).plan((1, 1), (9, 1)).cost
+    )
+    file.write_bytes(text.replace("weight", "wieght").encode())
+    complaint = offload("drone", "--ros-args", "--params-file", file).stderr
+    assert (
+        complaint
+        == f"offload drone: {file}: there is no setting cost_wieght; did you mean cost_weight?\n"
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +12,7 @@ import numba
 import numpy as np
 import numpy.typing as npt
 from llvmlite import ir
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -37,13 +39,19 @@ def brief_kernel(function: F) -> F:
     return _cached(function, nogil=False)
 
 
+class _Cache(FunctionCache):
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk only means compiling again next time
+            super().save_overload(signature, compiled)
+
+
 def _cached(function: F, *, nogil: bool) -> F:
+    made = numba.jit(nogil=nogil, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
     users_cache, _config.CACHE_DIR = _config.CACHE_DIR, str(_CACHE)
-    try:
-        options = {"cache": True, "nogil": nogil, "error_model": "numpy", "_nrt": False}
-        return cast(F, numba.jit(**options, no_cfunc_wrapper=True)(function))
-    finally:
-        _config.CACHE_DIR = users_cache
+    with contextlib.suppress(RuntimeError):  # likewise if no folder can be written
+        made._cache = _Cache(function)
+    _config.CACHE_DIR = users_cache
+    return cast(F, made)
 
 
 def inlined(function: F) -> F:

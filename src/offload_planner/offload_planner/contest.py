@@ -127,6 +127,8 @@ class Contest:
             except Outdated:
                 raise
             except PlanningError as error:
+                if trial.place == LOCAL:  # in a process of its own, it may lag a map behind
+                    raise Outdated(str(error)) from None
                 _log.error("%s: %s", trial.place, error)
                 trial.answer, trial.error = None, error
         # What the drone itself finds wrong with a request, no server will put right.

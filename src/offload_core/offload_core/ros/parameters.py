@@ -9,18 +9,27 @@ import msgspec
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
+from grid_planner import InvalidSetting
 from grid_planner.settings import Settings, unknown_setting
 
 _OF_ROS = ("use_sim_time", "start_type_description_service", "qos_overrides.")
+Groups = dict[type[Settings], Any]
 
 
 def read_settings(
-    node: Node, kinds: Sequence[type[Settings]], defaults: Sequence[Settings]
-) -> dict[type[Settings], Any]:
+    node: Node, files: Sequence[str], kinds: Sequence[type[Settings]], defaults: Sequence[Settings]
+) -> Groups:
     """Each group, from the node's parameters over the defaults. They are then read-only.
 
-    The node must have been made with `automatically_declare_parameters_from_overrides`.
+    The node must hold parameters. `files` are those that they may have come from.
     """
+    try:
+        return _declare(node, kinds, defaults)
+    except InvalidSetting as error:
+        raise InvalidSetting(": ".join(filter(None, [", ".join(files), str(error)]))) from None
+
+
+def _declare(node: Node, kinds: Sequence[type[Settings]], defaults: Sequence[Settings]) -> Groups:
     given = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
     known = [name for kind in kinds for name in kind.__struct_fields__]
     for name in given:

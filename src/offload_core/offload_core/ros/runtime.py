@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 import threading
@@ -70,6 +71,8 @@ class Runtime:
         if _wants_loopback():
             keep_to_loopback()
         self._context = Context()
+        words = itertools.pairwise(ros_arguments)
+        self.parameter_files = [file for flag, file in words if flag == "--params-file"]
         self._nodes: list[tuple[Node, SingleThreadedExecutor]] = []
         self._threads: list[threading.Thread] = []
         self._closing = False

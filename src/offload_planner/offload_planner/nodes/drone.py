@@ -79,7 +79,7 @@ class Drone:
     def _read_settings(self, defaults: Sequence[Settings]) -> None:
         name = "offload_planner" if self._role in ("all", "decision") else f"offload_{self._role}"
         self.node = self._runtime.node(name, holds_parameters=True)
-        groups = read_settings(self.node, GROUPS, defaults)
+        groups = read_settings(self.node, self._runtime.parameter_files, GROUPS, defaults)
         self._planner, self._link = groups[PlannerSettings], groups[LinkSettings]
         self._deciding, self._energy = groups[DecisionSettings], groups[EnergySettings]
         self._ros = groups[NodeSettings]

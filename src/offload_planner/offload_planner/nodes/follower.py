@@ -31,7 +31,7 @@ class FollowerNode:
     ) -> None:
         self._runtime = Runtime(ros_arguments)
         self.node = node = self._runtime.node("path_follower", holds_parameters=True)
-        groups = read_settings(node, GROUPS, defaults)
+        groups = read_settings(node, self._runtime.parameter_files, GROUPS, defaults)
         self._settings, self._frame = groups[FollowerSettings], groups[NodeSettings].map_frame
         self._poses = Poses(self._runtime.node("follower_pose_listener"), groups[NodeSettings])
         self._follower: Follower | None = None

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("map", metavar="MAP", help="A map_server .yaml or a Moving AI .map")
+    parser.add_argument("map", metavar="MAP", help="A .yaml, .map, .3dmap, .bt or .npy map")
     add_route(parser)
     parser.add_argument("--json", action="store_true", help="Print the result as JSON")
     parser.add_argument("--png", metavar="FILE", type=Path, help="Save a picture of the path")
@@ -72,6 +72,7 @@ def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
     link, deciding = read_settings(arguments, LinkSettings()), read_settings(arguments, _DEFAULTS)
     grid = load_map(arguments.map)
     with contextlib.closing(Standalone(grid, planning, link, deciding)) as system:
+        system.maps.current()  # raises if the settings do not suit the map
         warm_up()
         missions = system.missions if arguments.waypoints else None
         if not system.fleet.wait_until_synced(_CONNECT_SECONDS):
