@@ -48,12 +48,13 @@ def commands(bench: Bench) -> Rows:
     yield "Command", "Measured"
     folder, maps = Path(bench.enter_context(tempfile.TemporaryDirectory())), bench.data / "rosmaps"
     warehouse = f"plan {maps}/nav2_warehouse/warehouse.yaml --state-dir {folder}"
+    voxels = bench.data / "voxel/DA1.3dmap"
     np.savetxt(folder / "m.csv", np.tile([(0.0, 0.0), (1.0, 1.0)], (5000, 1)), delimiter=",")
     for name, words in {
         "`offload --help`": "--help",
         "`offload plan`, the warehouse": f"{warehouse} --start -12 -22 --goal 12 22",
         "The same with 10,000 waypoints": f"{warehouse} --waypoints {folder}/m.csv",
-        "`offload plan`, 62 million voxels": f"plan {bench.data}/voxel/DA1.3dmap --start 1 1 1 --goal 380 300 500",
+        "`offload plan`, 62 million voxels": f"plan {voxels} --start 1 1 1 --goal 380 300 500",
     }.items():
         job = partial(subprocess.run, [*OFFLOAD, *words.split()], check=True, capture_output=True)
         yield name, f"{median_ms(job, 1 if 'waypoints' in name else 3) / 1e3:.2f} s"

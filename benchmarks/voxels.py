@@ -100,7 +100,7 @@ def speed(bench: Bench) -> Rows:
         routes = [planner.plan(*ends) for ends in requests]
         ours = sum(seconds_of(planner.plan, *ends) for ends in requests)
         field = np.asfortranarray(weights, np.float32)
-        norm = {"default_norm": field.min()}  # or it would scan the volume for this on each call
+        norm = {"compass_norm": field.min()}  # or it would scan the volume for this on each call
         theirs = min(
             sum(
                 seconds_of(partial(dijkstra3d.dijkstra, field, *ends, **mode, **norm))

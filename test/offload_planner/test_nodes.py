@@ -272,7 +272,7 @@ def test_a_mission_gives_one_path_its_first_leg_early_and_a_failed_legs_index(us
 
 def test_a_parameter_file_as_people_save_it_and_one_with_a_slip(own, tmp_path):
     file, grid = tmp_path / "réglages du drone.yaml", save_map(walled(), tmp_path)
-    text = '\ufeff/**:\r\n  ros__parameters:\r\n\r\n    robot_radius: "0.5"\r\n    cost_weight: 5e-1\r\n'
+    text = '\ufeff/**:\r\n  ros__parameters:\r\n   robot_radius: "0.5"\r\n   cost_weight: 5e-1\r\n'
     file.write_bytes(text.encode())
     user = own(User()).start("--map", grid, ros=("--params-file", file))
     assert (

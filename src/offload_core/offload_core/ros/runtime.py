@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import rclpy
+from rclpy.action import ActionClient, ActionServer
 from rclpy.context import Context
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
@@ -116,6 +117,9 @@ class Runtime:
         self.stop()
         for node, executor in self._nodes:
             executor.shutdown()
+            # rclpy leaves actions alive, and with them the participant and its ports.
+            for action in [w for w in node.waitables if isinstance(w, ActionServer | ActionClient)]:
+                action.destroy()
             node.destroy_node()
         self._context.try_shutdown()
 

@@ -1,0 +1,20 @@
+from pathlib import Path
+
+from grid_planner import PlannerSettings
+from offload_core.settings import DecisionSettings
+from offload_tools.emulated_link import Conditions
+from offload_tools.rig import Rig, RiggedDrone
+from support import walled
+
+
+def test_closed_drones_leave_no_sockets_behind(own):
+    def sockets():
+        return sum("socket:" in str(fd.resolve()) for fd in Path("/proc/self/fd").iterdir())
+
+    rig, counts = own(Rig(Conditions(1))), []
+    for _ in range(3):
+        with RiggedDrone(rig.link, 1, PlannerSettings(), DecisionSettings()) as drone:
+            drone.show(walled())
+            assert drone.client.timed((1, 1), (9, 1))[0].cost > 0
+        counts.append(sockets())
+    assert counts[2] <= counts[0]
