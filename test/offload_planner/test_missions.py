@@ -155,6 +155,7 @@ def test_legs_that_a_map_change_blocks_are_planned_again(build):
         waypoints, TERMS, on_progress=lambda *_: system.maps.set(narrowed)
     ).result()
     assert Planner(narrowed).is_safe(mission.route.points)
+    assert [decision.policy for decision in system.decisions] == ["mission"] * 3
 
 
 @pytest.mark.parametrize(("bad", "cause"), [((5.05, 1), GoalBlocked), ((7, 7), NoPath)])

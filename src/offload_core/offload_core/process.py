@@ -48,7 +48,7 @@ def wait_for_signal() -> None:
         return
 
 
-_CLEAN_UP_SECONDS = 5
+_CLEAN_UP_SECONDS = 3
 _interrupted = False
 
 
@@ -57,7 +57,9 @@ def _interrupt(_number: int, _frame: object) -> None:
     global _interrupted
     if not _interrupted:
         _interrupted = True
-        signal.alarm(_CLEAN_UP_SECONDS)  # which ends the process, should anything hang
+        # The compiler can swallow the exception, and nothing else may hold the exit up either.
+        signal.signal(signal.SIGALRM, lambda *_: os._exit(128 + signal.SIGINT))
+        signal.alarm(_CLEAN_UP_SECONDS)
         raise KeyboardInterrupt
 
 

@@ -12,14 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grid_planner import Cancelled, Planner, PlanningError, TimedOut
+from grid_planner import Cancelled, PlanningError, TimedOut
 from grid_planner.compiled import Array
+from map_monitor.keeper import MapState
 from offload_core.cancellation import Cancellation
 from offload_core.codes import LegFailed, ServerUnreachable
 from offload_core.place import LOCAL, Place, Request, ServerStatus
 from offload_planner.contest import check
-from offload_planner.dispatcher import Dispatcher, Outcome, may_take
+from offload_planner.dispatcher import Decision, Dispatcher, Outcome, may_take
 from offload_planner.missions.assignment import Problem
+from offload_planner.policies.fixed import only
+from offload_planner.policies.policy import Situation
 from offload_planner.prediction.predictor import Forecast, Predictor
 from offload_planner.trial import Trial
 
@@ -62,11 +65,12 @@ class Lanes:
         predictor: Predictor,
         assign: Assign,
         local_cores: int,
-        planner: Planner,
+        state: MapState,
         requests: Mapping[int, Request],
     ) -> None:
         self._dispatcher, self._predictor, self._assign = dispatcher, predictor, assign
-        self._planner, self._requests, self._objective = planner, requests, dispatcher.objective
+        self._state, self._requests, self._objective = state, requests, dispatcher.objective
+        self._planner = planner = state.planner
         self._efforts = {
             leg: predictor.efforts.estimate(planner, r.start, r.goal) for leg, r in requests.items()
         }
@@ -241,4 +245,17 @@ class Lanes:
         self._revise(lane)
         if not lane.waiting:
             self._reassign_at = 0
-        on_leg(leg, Outcome(trial.answer, trial.place))
+        on_leg(leg, outcome := Outcome(trial.answer, trial.place))
+        self._record(leg, trial, outcome)
+
+    def _record(self, leg: int, trial: Trial, outcome: Outcome) -> None:
+        """Each leg is a decision, in the log and on `decision`."""
+        request, depth = self._requests[leg], self._state.predicted_depth(self._requests[leg])
+        servers = [lane.server for lane in self._lanes.values() if lane.server]
+        situation, choice = (
+            Situation(self._state, request, depth, servers, self._objective),
+            only(trial.place),
+        )
+        record = situation, servers, choice, [trial], outcome, 0.0, trial.seconds
+        for observer in self._dispatcher.observers:
+            observer(Decision(time.time(), trial.started, "mission", *record))

@@ -128,10 +128,11 @@ class MissionPlanner:
             )
 
         for _ in range(MOST_ATTEMPTS):
-            planner = maps.current().planner
+            state = maps.current()
+            planner = state.planner
             wanted = {leg: request for leg, request in enumerate(requests) if leg not in legs}
             _check_reachable(planner, wanted)
-            Lanes(self._dispatcher, self._predictor, self.assign, self._cores, planner, wanted).run(
+            Lanes(self._dispatcher, self._predictor, self.assign, self._cores, state, wanted).run(
                 cancel, on_leg
             )
             if (newest := maps.current().planner) is not planner:
