@@ -97,9 +97,14 @@ class Squadron(contextlib.ExitStack):
     def show(self, grid: Grid) -> Any:
         self.rig.link.set(QUICK)
         planner = [drone.show(grid) for drone in self.drones.values()][-1]
-        ends = generated.random_requests(planner, 1, near=grid.resolution * grid.width / 3)[0]
-        for drone, side in itertools.product(self.drones.values(), ("local", "cloud")):
-            drone.client.timed(*ends, f"{side}/plan_path")  # the first search pages its memory in
+        # First searches page their memory in, which `adaptive` alone would do while it warms up.
+        requests = generated.random_requests(planner, 3, near=grid.resolution * grid.width / 2)
+        for drone in self.drones.values():
+            slowdown, drone.cpu.factor = drone.cpu.factor, 1
+            for ends in requests:
+                drone.client.timed(*ends, "local/plan_path")
+            drone.client.timed(*ends, "cloud/plan_path")
+            drone.cpu.factor = slowdown
         return planner
 
     def ask(self, ends: Any, policies: Any = POLICIES) -> Sample:
@@ -191,7 +196,7 @@ def recovery(rig: Rig, grid: Grid, folder: Path, seed: int) -> Iterator[list[obj
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("--requests", type=int, default=60, help="Scored in each condition")
+    flags.add_argument("--requests", type=int, default=40, help="Scored in each condition")
     flags.add_argument("--slowdowns", type=float, nargs="+", default=[1.0, 4.0, 8.0])
     flags.add_argument("--links", nargs="+", help="By default steady and every trace")
     flags.add_argument(
@@ -213,7 +218,7 @@ def main() -> None:
         }
         maps, taught_on = trees, [generated.voxel_city(200, 1000)]
     else:
-        maps = {"": [real("ipa_izs_carpark"), generated.city(2000, seed)]}
+        maps = {"": [real("f1tenth_levine"), generated.city(2000, seed)]}
         taught_on = [real("nav2_warehouse"), generated.city(2000, 1000)]
     results: dict[str, list[Sample]] = {}
     with Rig(QUICK, "--no-prepare") as rig, tempfile.TemporaryDirectory() as name:
@@ -226,7 +231,7 @@ def main() -> None:
                     fly(squadron, maps[title], links[link], arguments.requests, seed + len(results))
                 )
             results[f"{title}{link}, {slowdown:g}×"] = samples
-            print(*condition_row(link, samples), flush=True)
+            print(title, link, slowdown, flush=True)
 
         heads = "Link, drone", "Server quicker", "Oracle, ms", *POLICIES, "Adaptive over oracle"
         paying = {

@@ -187,3 +187,15 @@ def test_a_grid_is_a_snapshot_named_by_its_content():
     assert grid.updated([[9]], at=(200, 70)).name == Grid(cells).name != blank
     assert Grid(cells).following(grid).name == Grid(cells).name
     assert Grid(cells, 0.1).name != Grid(cells).name
+
+
+@given(seeds)
+def test_obstacle_points_occupy_exactly_their_cells(seed):
+    rng = np.random.default_rng(seed)
+    expected = np.zeros(rng.integers(1, 300, 2), np.int8)
+    points = rng.uniform(-20, 320, (rng.integers(0, 40), 3))
+    marked = Grid(expected, 1.0).with_obstacles(points)
+    for x, y in np.floor(points[:, :2]).astype(int):
+        if 0 <= y < expected.shape[0] and 0 <= x < expected.shape[1]:
+            expected[y, x] = 100
+    assert np.array_equal(marked.cells, expected)

@@ -4,7 +4,7 @@ import sqlite3
 import numpy as np
 import pytest
 
-from grid_planner import Planner
+from grid_planner import Grid, Planner
 from map_monitor.effort import Effort, EffortMap
 from offload_core.place import ServerStatus
 from offload_core.settings import EnergySettings
@@ -36,6 +36,7 @@ def test_effort_is_estimated_closely_and_sees_a_wall():
     wall = EffortMap(Planner(walled(600)))
     assert wall.estimate((25, 5), (35, 5)).cells > 20 * wall.estimate((5, 5), (15, 5)).cells
     assert wall.estimate((math.nan, 1), (1e9, 1)).cells == 0
+    assert EffortMap(Planner(Grid(np.full((9, 9), 100)))).estimate((0, 0), (0.2, 0.2)).cells == 0
 
 
 def test_a_pace_follows_a_sharp_change_within_three_searches():

@@ -84,7 +84,10 @@ _MEANINGS = [
         r"UnknownIssuer|UnknownCA|BadSignature|DecryptError|certificate",
         "refused the handshake: one end's certificate is from another authority, or missing",
     ),
-    (r"connection (closed|lost)|closed by peer", "hung up after the handshake: it does not accept our certificate"),
+    (
+        r"connection (closed|lost)|closed by peer",
+        "hung up after the handshake: it does not accept our certificate",
+    ),
     (r"timeout|timed out|elapsed|connection refused", ""),
 ]
 

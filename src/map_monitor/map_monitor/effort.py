@@ -23,12 +23,16 @@ from grid_planner.compiled import Array, brief_kernel, inlined, kernel
 _MOST_SAMPLES = 1_000_000  # larger maps are sampled at a stride
 _BLOCKS, _MOST_REGIONS = 650, 1000
 _POINTS = 192
+_STEPS = 96  # along a way, to see whether it is open
+_OPEN_WIDTH = 8.0  # samples that a search then expands for each along it
 _SOFTNESS = 0.012  # of the path's cost; the table is no more exact than that
 _JUMPS_SHARE = 0.02  # what jump points cost, as a share of what A* would expand
 _REBUILD_SECONDS = 20.0
 _CHANGED_ENOUGH = 0.02  # of the tiles
 # The additive recurrence of the generalised golden ratio spreads any number of points evenly.
 _SPREAD = (0.5 + np.arange(_POINTS)[:, None] / 1.22074408460576 ** np.arange(1, 4)) % 1
+
+Triple = tuple[float, float, float]
 
 
 class Effort(NamedTuple):
@@ -43,6 +47,7 @@ class _Model(NamedTuple):
     regions: Array  # [z, y, x]; -1 where blocked
     stretch: Array  # [region, region]
     centres: Array
+    cheapest: Array  # [z, y, x]; whether it costs the least that any cell does
 
 
 class EffortMap:
@@ -52,9 +57,9 @@ class EffortMap:
         self.grid, costs = planner.grid, planner.cost_map()
         self._stride = math.ceil((costs.size / _MOST_SAMPLES) ** (1 / costs.ndim))
         self._cells_a_sample = float(self._stride**costs.ndim)
-        costs = costs[(slice(None, None, self._stride),) * costs.ndim]
+        costs = costs[(slice(None, None, self._stride),) * costs.ndim].copy()
         free = costs != BLOCKED
-        weights = 1 + planner.settings.cost_weight * costs[free] / 100
+        weights = 1 + np.float32(planner.settings.cost_weight / 100) * costs[free]
         cheapest = weights.min(initial=np.inf)
         if (
             self.grid.flat
@@ -69,21 +74,23 @@ class EffortMap:
         apart = np.zeros([axis.max() + 1 for axis in spread], bool)
         apart[spread] = free
         labels = ndimage.label(apart)[0][spread]
-        sizes = np.bincount(labels[free], minlength=1)
+        owners = labels[free]
+        sizes = np.bincount(owners, minlength=1)
         kept = np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MOST_REGIONS)]
         numbers = np.full(len(sizes), -1, np.int16)
         numbers[kept] = np.arange(len(kept))
         regions = numbers[labels].reshape(-1, *costs.shape[-2:])
 
         def mean(values: Array) -> Array:
-            return np.bincount(labels[free], values, len(sizes))[kept] / sizes[kept]
+            return np.bincount(owners, values, len(sizes))[kept] / sizes[kept]
 
-        centres = np.column_stack(
-            [mean(axis) for axis in np.nonzero(free.reshape(regions.shape))[::-1]]
-        )
+        axes = np.indices(regions.shape, np.float32, sparse=True)[::-1]
+        inside = free.reshape(regions.shape)
+        centres = np.column_stack([mean(np.broadcast_to(a, inside.shape)[inside]) for a in axes])
         # A path keeps to a region's cheap cells, so those weigh most in its mean.
         usual = mean((weights / cheapest) ** -6.0) ** (-1 / 6)
-        self._model = _Model(regions, _stretch(regions, centres, usual, side), centres)
+        plain = (costs == costs.min()).reshape(regions.shape)
+        self._model = _Model(regions, _stretch(regions, centres, usual, side), centres, plain)
 
     def estimate(self, start: Sequence[float], goal: Sequence[float]) -> Effort:
         stride, (x0, y0, z0), (x1, y1, z1) = (
@@ -107,7 +114,7 @@ def _stretch(regions: Array, centres: Array, usual: Array, side: int) -> Array:
         joined[before, after] = joined[after, before] = 1
     table, faces = np.empty((count, count), np.float32), np.ascontiguousarray(joined[:-1, :-1]) > 0
     # Regions with a neighbour in common, in blocks that touch at all, are joined diagonally.
-    blocks, near = centres // side, faces.copy()
+    blocks, near = (centres // side).astype(np.int16), faces.copy()
     touch = np.abs(blocks[:, None] - blocks).max(axis=2) == 1
     for _ in range(1 + (len(regions) > 1)):
         near |= (sparse.csr_array(near) @ sparse.csr_array(faces)).toarray() & touch
@@ -168,11 +175,36 @@ def _span(a: float, b: float, across: float, size: int) -> tuple[float, float]:
     return (0.0, 1.0) if size == 1 else (low, min((a + b) / 2 + half, size - 1e-6) - low)
 
 
+@inlined
+def _is_open(cheapest: Array, start: Triple, goal: Triple, diagonal_from: float) -> bool:
+    """Whether one shortest way is all cheapest cells: that whose diagonal starts at that share."""
+    longest = max(abs(goal[0] - start[0]), abs(goal[1] - start[1]), abs(goal[2] - start[2]))
+    for step in range(_STEPS):
+        done = longest * (step + 0.5) / _STEPS
+        x, y = (
+            _along(start[0], goal[0], done, longest, diagonal_from),
+            _along(start[1], goal[1], done, longest, diagonal_from),
+        )
+        if not cheapest[
+            int(_along(start[2], goal[2], done, longest, diagonal_from)), int(y), int(x)
+        ]:
+            return False
+    return True
+
+
+@inlined
+def _along(start: float, goal: float, done: float, longest: float, diagonal_from: float) -> float:
+    span = abs(goal - start)
+    moved = min(max(done - diagonal_from * (longest - span), 0.0), span)
+    return start + (moved if goal > start else -moved)
+
+
 @brief_kernel
 def _estimate(
     regions: Array,
     stretch: Array,
     centres: Array,
+    cheapest: Array,
     x0: float,
     y0: float,
     z0: float,
@@ -189,6 +221,10 @@ def _estimate(
     detour = max(from_start[_region_near(regions, centres, x1, y1, z1)], 1.0)
     if detour == np.inf or distance == 0:
         return 0.0, distance, 1.0
+    # Then the search runs nearly straight there. Else it must try every way that is as short.
+    for diagonal_from in (0.0, 1.0, 0.5):
+        if _is_open(cheapest, (x0, y0, z0), (x1, y1, z1), diagonal_from):
+            return _OPEN_WIDTH * distance, distance, 1.0
     cost = distance * detour
     across = math.sqrt(cost * cost - (x1 - x0) ** 2 - (y1 - y0) ** 2 - (z1 - z0) ** 2 + 1) / 2
     (left, wide), (near, high) = _span(x0, x1, across, width), _span(y0, y1, across, height)
@@ -203,6 +239,11 @@ def _estimate(
             margin = 1 - (via + _open_distance(x1 - x, y1 - y, z1 - z)) / cost
             hits += min(max(0.5 + margin / _SOFTNESS, 0.0), 1.0) if via < np.inf else 0.0
     return hits / _POINTS * wide * high * deep, distance, detour
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them, so that no request waits for that."""
+    EffortMap(Planner(Grid(np.zeros((4, 4))))).estimate((0.0, 0.0), (0.1, 0.1))
 
 
 class EffortMaps:
@@ -243,8 +284,7 @@ class EffortMaps:
 
     def _build(self, planner: Planner) -> None:
         try:
-            made = EffortMap(planner)
-            made.estimate(planner.grid.origin, planner.grid.origin)  # loads its kernel
-            self._map, self._built = made, time.monotonic()
+            warm_up()
+            self._map, self._built = EffortMap(planner), time.monotonic()
         finally:
             self._building.release()

@@ -17,7 +17,7 @@ from sensor_msgs.msg import BatteryState
 
 from grid_planner import PlannerSettings, warm_up
 from grid_planner.settings import Settings
-from map_monitor import depth
+from map_monitor import depth, effort
 from map_monitor.keeper import MapKeeper
 from map_monitor.node import MapListener, MapMonitor
 from mos_monitor.fleet import Fleet
@@ -71,6 +71,7 @@ class Drone:
             self._stack.callback(self._runtime.close)
             self._read_settings(defaults)
             warm_up()
+            effort.warm_up()
             self._assemble(search)
             self._runtime.start()
             self._stack.callback(self._runtime.stop)

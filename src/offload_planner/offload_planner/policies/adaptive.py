@@ -101,5 +101,5 @@ def _local_first(
     """A search that runs far over is larger than it looked, so a faster server may yet win."""
     if remote.search > 0.7 * local.search:
         return {LOCAL: 0.0}
-    overdue = expected.seconds + _OVERDUE_DEVIATIONS * expected.deviation
+    overdue = expected.seconds + min(_OVERDUE_DEVIATIONS * expected.deviation, expected.seconds / 2)
     return {LOCAL: 0.0, server.name: max(overdue, remote.link + remote.queue)}
