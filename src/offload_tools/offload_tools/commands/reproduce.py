@@ -4,6 +4,7 @@ import argparse
 import importlib
 import logging
 import sys
+import warnings
 from pathlib import Path
 
 from grid_planner import PlanningError
@@ -19,11 +20,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
+    warnings.filterwarnings("ignore", "flaml.automl")  # only its tuner is used
     try:
         paper = importlib.import_module(f"offload_tools.papers.{arguments.paper}")
     except ModuleNotFoundError as error:
         raise PlanningError(f"{error.name} is missing: run `pip install '.[reproduce]'`") from None
-    logging.getLogger().setLevel(logging.ERROR)
+    logging.disable(logging.WARNING)
     results = paper.run(
         arguments.seed, arguments.quick, lambda step: print(f"{step}…", file=sys.stderr)
     )
