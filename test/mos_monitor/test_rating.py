@@ -56,3 +56,10 @@ def test_speed_follows_a_link_that_has_slowed():
     for second, gap in enumerate([896] * 5 + [8960] * 20):
         meter.read([gap * index for index in range(meter.length)], rtt=0.005, now=second)
     assert (meter.mbps, meter.length) == (pytest.approx(1, rel=0.01), 3)
+
+
+def test_one_whole_train_shows_that_the_link_has_slowed():
+    meter = Speedometer(2.0)
+    for second, gap in enumerate([100] * 5 + [4480]):
+        meter.read([gap * index for index in range(meter.length)], rtt=0.26, now=5 * second)
+    assert meter.mbps == pytest.approx(2, rel=0.1)

@@ -50,6 +50,8 @@ class Speedometer:
         if gaps and not burst:  # either a pause, or the link has slowed: let the next one tell
             self._recent.append(gaps[0])
         elif (spacing := self._spacing_of(burst)) is not None:
+            if len(burst) >= 4 and spacing > _TIMING_NOISE:
+                self._recent.clear()  # this needs no second opinion, so a slowing shows at once
             self._recent.append(spacing)
             self._spacing.add(statistics.median_low(self._recent), now)
         room = _LONGEST_TRAIN_SECONDS / self._spacing.value if self.mbps > 0 else math.inf
