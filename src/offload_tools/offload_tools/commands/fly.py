@@ -80,6 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     announce(f"Starting Gazebo. Emulated: the link, and a CPU {arguments.slowdown:g}× slower.")
     logging.getLogger().setLevel(logging.ERROR)
+    logging.getLogger("offload_planner.flight").setLevel(logging.WARNING)  # why it holds
     with Simulation(known, real, waypoints[0], options) as simulation:
         record = simulation.fly(waypoints[1:], announce)
         _print(record, as_json=arguments.json)

@@ -15,7 +15,7 @@ from offload_tools import generated
 
 HEIGHT = 1.5  # above the map's origin, where none is given
 _SURPRISE_SIDE, _SURPRISE_GAP = 1.0, 3.0  # metres across, and from any waypoint
-_LONGEST_DRAWN = 30.0
+_LONGEST_DRAWN, _SPARE_ROOM = 30.0, 0.1
 
 
 def drawn_waypoints(planner: Planner, seed: int) -> list[Sequence[float]]:
@@ -45,6 +45,10 @@ def with_surprise(planner: Planner, waypoints: Sequence[Sequence[float]]) -> Gri
     path = np.vstack(
         [densified(planner.plan(*leg, shorten=True).points, 0.5) for leg in pairwise(waypoints)]
     )
+    # Lidar hits can thicken a wall by a cell, which would close a way that only just fits.
+    radius = planner.settings.robot_radius + _SPARE_ROOM
+    roomy = Planner(grid, planner.settings, robot_radius=radius)
+    planner = roomy if all(roomy.connects(*leg) for leg in pairwise(waypoints)) else planner
     for index in np.argsort(np.abs(np.arange(len(path)) - 0.55 * len(path))):
         if min(math.dist(path[index, :2], point[:2]) for point in waypoints) > _SURPRISE_GAP:
             changed = planner.for_grid(grid.with_obstacles(_pillar(grid, path[index])))
