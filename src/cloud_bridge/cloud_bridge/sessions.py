@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import re
 import time
@@ -23,6 +24,8 @@ PROBING: dict[str, Any] = {
     "express": True,
 }
 MOST_SESSIONS = 1000
+# Each session frees megabytes that glibc would keep, and a failing link opens many.
+_return_freed_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _pad: None)
 _PUTS: tuple[wire.Verb, ...] = ("probe", "train", "cancel")
 
 
@@ -53,6 +56,7 @@ def listen(
 
 def dial(address: Address, credentials: Credentials | None, seconds: float = 3.0) -> zenoh.Session:
     """Blocks. Raises `ServerUnreachable` with the cause."""
+    _return_freed_memory(0)
     began = time.monotonic()
     try:
         return _open(_dialling(address, credentials, seconds, "client"))
