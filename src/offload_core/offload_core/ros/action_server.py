@@ -9,7 +9,6 @@ list that every client must decode.
 from __future__ import annotations
 
 import collections
-import contextlib
 import threading
 import time
 from collections.abc import Callable
@@ -18,10 +17,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from action_msgs.msg import GoalInfo, GoalStatus
-from rclpy.action.server import ActionServer, CancelResponse, GoalEvent, RCLError, ServerGoalHandle
+from rclpy.action.server import ActionServer, GoalEvent, ServerGoalHandle
 from rclpy.node import Node
 
 from offload_core.cancellation import Cancellation
+from offload_core.ros.responses import respond
 
 Feedback = Callable[[Any], None]
 # Given a goal, starts the work. Its future ends with the result message, whatever happens.
@@ -44,26 +44,13 @@ class FutureActionServer(ActionServer):
         self._guard = threading.Lock()
         self._active: dict[bytes, _Goal] = {}
         self._results: collections.OrderedDict[bytes, tuple[float, Any]] = collections.OrderedDict()
-        super().__init__(
-            node,
-            kind,
-            name,
-            execute_callback=lambda _handle: None,
-            cancel_callback=lambda _handle: CancelResponse.ACCEPT,
-            result_timeout=_LISTED_SECONDS,
-        )
+        super().__init__(node, kind, name, lambda _handle: None, result_timeout=_LISTED_SECONDS)
 
     async def execute(self, taken_data: dict[str, Any]) -> None:
         if "goal" in taken_data:
             self._accept(*taken_data["goal"])
         if "cancel" in taken_data:
-            with self._guard:
-                await self._execute_cancel_request(taken_data["cancel"])
-                stopping = [
-                    goal for goal in self._active.values() if goal.handle.is_cancel_requested
-                ]
-            for goal in stopping:
-                goal.cancel.set()
+            self._cancel(*taken_data["cancel"])
         if "result" in taken_data:
             self._ask(*taken_data["result"])
         for expired in taken_data.get("expired", ()):
@@ -87,6 +74,18 @@ class FutureActionServer(ActionServer):
             handle._update_state(GoalEvent.EXECUTE)
             work = self._begin(request.goal, goal.cancel, handle.publish_feedback)
             work.add_done_callback(lambda _: self._finish(key, work.result()))
+
+    def _cancel(self, header: Any, request: Any) -> None:
+        with self._guard:
+            with self._lock:
+                kind = self._services.CancelGoalService.Response
+                response = self._handle.process_cancel_request(request, kind)
+            stopping = [self._active[bytes(info.goal_id.uuid)] for info in response.goals_canceling]
+            for goal in stopping:
+                goal.handle._update_state(GoalEvent.CANCEL_GOAL)
+        self._send(self._handle.send_cancel_response, header, response)
+        for goal in stopping:
+            goal.cancel.set()
 
     def _ask(self, header: Any, request: Any) -> None:
         key = bytes(request.goal_id.uuid)
@@ -115,5 +114,4 @@ class FutureActionServer(ActionServer):
                 self._results.popitem(last=False)
 
     def _send(self, send: Callable[[Any, Any], None], header: Any, response: Any) -> None:
-        with contextlib.suppress(RCLError), self._lock:  # the client may have gone
-            send(header, response)
+        respond(send, self._lock, (header, response))
