@@ -9,25 +9,26 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent import futures
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from offload_interfaces.action import PlanPath
 
 from bench import Bench, Rows, run_parts
 from common import median_ms
-from grid_planner import PlannerSettings
-from offload_core.place import Request
-from offload_core.process import settle_in
-from offload_core.settings import DecisionSettings, LinkSettings
-from offload_planner.decision_log import DecisionLog
-from offload_planner.recorder import Recorder
+from grid_planner import Planner, PlannerSettings, PlanningError
+from offload_core.codes import code_of
+from offload_core.ros import messages
+from offload_core.settings import DecisionSettings
 from offload_tools import generated
 from offload_tools.emulated_link import DEAD, Conditions, EmulatedLink
-from offload_tools.slowed import Slowed
-from offload_tools.standalone import Standalone
+from offload_tools.generated import Point
+from offload_tools.rig import Rig, RiggedDrone
 
 OFFLOAD = [sys.executable, "-m", "offload_tools"]
+LONG_RUN, STAGES = 100_000, 5
 
 
 def status_of(pid: int | str, field: str) -> int:
@@ -77,62 +78,66 @@ def commands(bench: Bench) -> Rows:
         drone.terminate()
 
 
-def long_run(bench: Bench) -> Rows:
-    """The map changes every 100 requests, and the link every second. The drone is 4× slower."""
-    yield "Requests", "Unanswered", "Wrong", "Offloaded", "Median, ms", "p99, ms", "MB", "Threads"
-    folder, rng = Path(bench.enter_context(tempfile.TemporaryDirectory())), random.Random(7)
-    link, grid = bench.own(EmulatedLink(bench.server().port, Conditions(1))), generated.city(400, 7)
-    settings = (
-        PlannerSettings(),
-        LinkSettings(cloud=(link.address,)),
-        DecisionSettings(state_dir=str(folder)),
-    )
-    system = bench.own(Standalone(grid, *settings, Slowed(4)))
-    log = bench.own(DecisionLog(folder, 8, system.fleet.statuses))
-    system.dispatcher.observers.append(bench.own(Recorder(log.write)).add)
-    planner, stop = system.maps.current().planner, threading.Event()
-    requests = generated.random_requests(planner, 950, 7, far=2) + generated.random_requests(
-        planner, 50, 7
-    )
+def weather(bench: Bench, link: EmulatedLink) -> None:
+    """Each second the link is good, lossy or dead."""
+    stop, rng = threading.Event(), random.Random(7)
 
-    def weather() -> None:
+    def change() -> None:
         while not stop.wait(1.0):
             link.set(rng.choice([Conditions(1), Conditions(1), Conditions(30, 0.2, 2), DEAD]))
 
-    threading.Thread(target=weather).start()
-    bench.callback(time.sleep, 0.1)
+    (thread := threading.Thread(target=change)).start()
+    bench.callback(thread.join)
     bench.callback(stop.set)
-    settle_in()
-    for stage in range(1, 5):
-        times, unanswered, wrong, offloaded = [], 0, 0, 0
-        for count in range(25_000):
+
+
+def is_right(result: PlanPath.Result, planner: Planner, ends: tuple[Point, Point]) -> bool:
+    try:
+        cost = planner.plan(*ends).cost
+    except PlanningError as error:
+        return result.error_code == code_of(error)
+    safe = planner.is_safe(messages.points_of(result.path))
+    return safe and math.isclose(result.cost, cost, rel_tol=1e-6)
+
+
+def long_run(bench: Bench) -> Rows:
+    """Over ROS, with a new map after every 100 requests. The drone is 8× slower."""
+    figures = "Median, ms", "p99, ms", "Drone, MB", "Server, MB", "Threads"
+    yield "Requests", "Unanswered", "Wrong", "Offloaded", *figures
+    rig, rng, grid = (
+        bench.enter_context(Rig(Conditions(1))),
+        random.Random(7),
+        generated.city(400, 7),
+    )
+    drone = bench.enter_context(
+        RiggedDrone(rig.link, 8, PlannerSettings(), DecisionSettings(log_size=8))
+    )
+    planner = drone.show(grid)
+    requests = generated.random_requests(planner, 970, 7, far=3)
+    requests += generated.random_requests(planner, 30, 7)
+    weather(bench, rig.link)
+    for stage in range(1, STAGES + 1):
+        times, unanswered, wrong, offloaded, usage = [], 0, 0, 0, []
+        for count in range(LONG_RUN // STAGES):
             if count % 100 == 0:
-                system.maps.set(
-                    grid.updated(np.full((9, 9), 100), at=(rng.randrange(390), rng.randrange(390)))
+                corner = rng.randrange(390), rng.randrange(390)
+                planner = Planner(grid.updated(np.full((9, 9), 100), at=corner))
+                drone.publish(planner.grid)
+                memory = (
+                    status_of(pid, "VmRSS") / 1024 for pid in ("self", rig.server.process.pid)
                 )
-                planner = system.maps.current().planner
-            ends, began = rng.choice(requests), time.monotonic()
-            future = system.dispatcher.submit(Request(*ends, began + 10))
-            error = future.exception()
-            times.append(1e3 * (time.monotonic() - began))
-            if error is None:
-                (route, *_), place = future.result()
-                offloaded += place != "local"
-                optimal = place == "local" or math.isclose(
-                    route.cost, planner.plan(*ends).cost, rel_tol=1e-6
-                )
-                wrong += not (optimal and planner.is_safe(route.points))
-            else:
-                unanswered += planner.connects(*ends)
-        usage = status_of("self", "VmRSS") / 1024, status_of("self", "Threads")
-        yield (
-            f"to {25_000 * stage:,}",
-            unanswered,
-            wrong,
-            offloaded,
-            *np.percentile(times, [50, 99]),
-            *usage,
-        )
+                usage.append((*memory, status_of("self", "Threads")))
+            ends, began = rng.choice(requests), time.perf_counter()
+            try:
+                result = drone.client.send(*ends).result(15)
+            except futures.TimeoutError:
+                unanswered += 1
+                continue
+            times.append(1e3 * (time.perf_counter() - began))
+            offloaded += result.planned_by == "cloud"
+            wrong += not is_right(result, planner, ends)
+        figures = *np.percentile(times, [50, 99]), *np.median(usage, axis=0)
+        yield f"to {stage * LONG_RUN // STAGES:,}", unanswered, wrong, offloaded, *figures
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# The settings that most drones change. docs/reference.md lists them all.
+# The settings that most drones change. docs/settings.md lists them all.
 /**:
   ros__parameters:
     robot_radius: 0.25

@@ -40,3 +40,11 @@ def test_a_bad_map_fails_requests_until_a_good_one_comes():
         keeper.current()
     keeper.set(walled())
     assert seen == [keeper.current()]
+
+
+def test_a_map_that_does_not_fit_in_memory_also_puts_the_last_one_out_of_use():
+    keeper = MapKeeper(PlannerSettings())
+    keeper.set(walled())
+    keeper.receive(lambda: (Grid(np.empty(1 << 60, np.int8)), "map"))
+    with pytest.raises(InvalidMap, match="MemoryError"):
+        keeper.current()

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import re
 import signal
 import time
 
@@ -108,8 +109,11 @@ def test_the_start_is_a_fresh_pose_in_the_maps_frame(user):
     assert messages.points_of(user.until(R.NONE, None).path)[0].tolist() == [2, 1, 1.5]
     user.odom_frame = "odom"
     assert "'odom'" in user.until(R.TF_ERROR, None).error_msg
+    user.position, user.odom_frame = (math.nan, 1.0, 1.5), "map"
+    assert "nan" in user.until(R.NO_POSE, None).error_msg
     user.position = None
-    assert "pose_timeout" in user.until(R.NO_POSE, None).error_msg
+    eventually(lambda: "pose_timeout" in user.plan(None).error_msg)
+    assert user.plan(None).error_code == R.NO_POSE
 
 
 def test_a_goal_pose_flies_at_the_present_height_and_a_bad_one_holds(user):
@@ -273,6 +277,7 @@ def test_a_mission_gives_one_path_its_first_leg_early_and_a_failed_legs_index(us
 def test_a_parameter_file_as_people_save_it_and_one_with_a_slip(own, tmp_path):
     file, grid = tmp_path / "réglages du drone.yaml", save_map(walled(), tmp_path)
     text = '\ufeff/**:\r\n  ros__parameters:\r\n   robot_radius: "0.5"\r\n   cost_weight: 5e-1\r\n'
+    text += "   policy: Local\r\n"
     file.write_bytes(text.encode())
     user = own(User()).start("--map", grid, ros=("--params-file", file))
     assert (
@@ -285,3 +290,29 @@ def test_a_parameter_file_as_people_save_it_and_one_with_a_slip(own, tmp_path):
         complaint
         == f"offload drone: {file}: there is no setting cost_wieght; did you mean cost_weight?\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            "offload_planer:\n ros__parameters:\n  robot_radius: 2.0",
+            "for the node /offload_planner",
+        ),
+        ("/**:\n robot_radius: 2.0", "under `/\\*\\*:` and then `ros__parameters:`"),
+        ("/**:\n ros__parameters:\n\trobot_radius: 2.0", "line 3"),
+    ],
+    ids=["another node", "no section", "a tab"],
+)
+def test_a_parameter_file_that_would_not_take_effect_gets_one_line(tmp_path, text, cause):
+    (file := tmp_path / "p.yaml").write_text(text)
+    complaint = offload("drone", "--ros-args", "--params-file", file).stderr
+    assert re.fullmatch(f"offload drone: {file}: .*{cause}.*\n", complaint)
+
+
+def test_a_drone_that_can_write_nowhere_still_plans(own, tmp_path, monkeypatch):
+    user, file = own(User()), save_map(walled(), tmp_path)
+    for variable in ("HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(variable, str(file))  # no folder can be made in a file
+    assert user.start("--map", file).plan().cost == best_cost(walled())
+    eventually(lambda: "decisions.sqlite cannot be written" in user.drones[0].output)

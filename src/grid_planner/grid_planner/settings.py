@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import functools
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_origin
 
 import msgspec
 
@@ -43,6 +43,8 @@ class Settings(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True)
             plain = value.item() if hasattr(value, "item") else value  # a NumPy scalar
             if isinstance(known[name].default, tuple):
                 plain = _as_list(plain)
+            elif isinstance(plain, str) and get_origin(known[name].type.__origin__) is Literal:
+                plain = plain.strip().lower()
             try:
                 accepted[name] = msgspec.convert(plain, known[name].type, strict=False)
             except msgspec.ValidationError:
@@ -76,7 +78,7 @@ def _declaration(field: msgspec.structs.FieldInfo) -> Declaration:
     if meta.ge is not None:
         number = "a whole number" if kind is int else "a number"
         allowed = f"{number} from {meta.ge:g} to {meta.le:g} {meta.extra['unit']}".rstrip()
-    elif getattr(kind, "__origin__", None) is Literal:
+    elif get_origin(kind) is Literal:
         allowed = "one of " + ", ".join(kind.__args__)
     else:
         allowed = {bool: "true or false", str: "text"}.get(kind, "a list")

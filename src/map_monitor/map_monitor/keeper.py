@@ -8,10 +8,10 @@ import threading
 from collections.abc import Callable
 from typing import NamedTuple
 
-from grid_planner import Grid, InvalidMap, InvalidSetting, Planner, PlannerSettings, PlanningError
+from grid_planner import Grid, InvalidMap, Planner, PlannerSettings, PlanningError
 from map_monitor.depth import DepthModel
 from map_monitor.occupancy import Occupancy
-from offload_core.codes import NoMap
+from offload_core.codes import NoMap, as_planning_error
 from offload_core.place import Request
 
 _log = logging.getLogger(__name__)
@@ -70,8 +70,9 @@ class MapKeeper:
         with self._lock:
             try:
                 state = self._state_for(*read())
-            except (InvalidMap, InvalidSetting) as error:
-                fault = error if isinstance(error, InvalidMap) else InvalidMap(str(error))
+            except Exception as error:  # even for lack of memory, the old map must not stay in use
+                cause = str(as_planning_error(error))
+                fault = error if isinstance(error, InvalidMap) else InvalidMap(cause)
                 if str(fault) != str(self._fault):
                     _log.error("The map cannot be used: %s", fault)
                 self._fault = fault

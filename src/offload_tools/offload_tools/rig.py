@@ -6,7 +6,7 @@ import contextlib
 import secrets
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from nav_msgs.msg import OccupancyGrid
 
@@ -71,22 +71,33 @@ class RiggedDrone(contextlib.ExitStack):
     def status(self) -> ServerStatus:
         return self.drone.dispatcher.servers.statuses()[0]
 
-    def show(self, grid: Grid) -> Planner:
-        """Publish a map, and wait until the drone and the server both have it."""
+    def publish(self, grid: Grid) -> Planner:
+        """Publish a map, and wait until the drone has it."""
+        maps = self.drone.dispatcher.maps
         if grid.flat:
             self._maps.publish(message := messages.occupancy_grid(grid, "map"))
             grid = messages.grid_of(message)
-        else:
-            self.drone.dispatcher.maps.set(
-                grid
-            )  # as `--map` does: no topic carries every voxel map
-        name, deadline = grid.name, time.monotonic() + _SETTLE_SECONDS
-        while time.monotonic() < deadline:
+        else:  # as `--map` does: no topic carries every voxel map
+            maps.set(grid)
+        for _ in _patiently():
             with contextlib.suppress(NoMap):
-                planner, status = self.drone.dispatcher.maps.current().planner, self.status
-                if planner.grid.name == name and status.reachable and not status.unsynced_bytes:
-                    self.drone.predictor.efforts.wait()
-                    settle_in()
+                if (planner := maps.current().planner).grid.name == grid.name:
                     return planner
-            time.sleep(0.01)
+        raise NoMap("the map did not reach the drone")
+
+    def show(self, grid: Grid) -> Planner:
+        """Publish a map, and wait until the drone and the server are both ready to plan on it."""
+        planner = self.publish(grid)
+        for _ in _patiently():
+            if (status := self.status).reachable and not status.unsynced_bytes:
+                self.drone.predictor.efforts.wait()
+                settle_in()
+                return planner
         raise ServerUnreachable(f"the map did not reach the server: {self.status.problem}")
+
+
+def _patiently() -> Iterator[None]:
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    while time.monotonic() < deadline:
+        yield
+        time.sleep(0.005)

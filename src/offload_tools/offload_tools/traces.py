@@ -11,12 +11,13 @@ from offload_core.codes import InvalidRequest
 from offload_tools.emulated_link import Conditions, EmulatedLink
 from offload_tools.tables import read_table
 
+MOST_ROWS = 100_000
 _LEAST_MBPS = 0.001
 
 
 class Trace:
     def __init__(self, file: Path) -> None:
-        rows = read_table(file, ("time_s", "rtt_ms", "loss", "mbps"))
+        rows = read_table(file, ("time_s", "rtt_ms", "loss", "mbps"), most_rows=MOST_ROWS)
         if not rows:
             raise InvalidRequest(f"{file}: it has no rows")
         self._times = [row["time_s"] - rows[0]["time_s"] for row in rows]

@@ -14,6 +14,7 @@ from offload_core.settings import MOST_WAYPOINTS
 from offload_tools.tables import read_table, read_text
 
 _MOST_NESTING = 6
+_MOST_EVENTS = 20 * MOST_WAYPOINTS  # keys, values and brackets
 
 
 def read_waypoints(file: Path) -> list[tuple[float, ...]]:
@@ -22,7 +23,8 @@ def read_waypoints(file: Path) -> list[tuple[float, ...]]:
     if file.suffix.lower() in (".yaml", ".yml"):
         points = _read_yaml(file)
     else:
-        points = [tuple(row.values()) for row in read_table(file, ("x", "y"), ("z",))]
+        rows = read_table(file, ("x", "y"), ("z",), most_rows=MOST_WAYPOINTS)
+        points = [tuple(row.values()) for row in rows]
     if len({len(point) for point in points}) > 1:
         raise InvalidRequest(f"{file}: some waypoints have a z, and some have none")
     if not all(math.isfinite(value) for point in points for value in point):
@@ -56,11 +58,11 @@ def _point(entry: Any, index: int) -> tuple[float, ...]:
 
 def _check_size(text: str) -> None:
     depth = collections = 0
-    for event in yaml.parse(text, yaml.CBaseLoader):
+    for count, event in enumerate(yaml.parse(text, yaml.CBaseLoader)):
         opens = isinstance(event, yaml.CollectionStartEvent)
         depth += opens - isinstance(event, yaml.CollectionEndEvent)
-        collections += opens
-        if depth > _MOST_NESTING or collections > MOST_WAYPOINTS + 2:
+        collections += opens or isinstance(event, yaml.AliasEvent)
+        if depth > _MOST_NESTING or collections > MOST_WAYPOINTS + 2 or count > _MOST_EVENTS:
             raise yaml.YAMLError(
                 f"it is past the limit of {MOST_WAYPOINTS:,} waypoints, nested {_MOST_NESTING} deep"
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -17,12 +17,23 @@ Groups = dict[type[Settings], Any]
 
 
 def read_settings(
-    node: Node, files: Sequence[str], kinds: Sequence[type[Settings]], defaults: Sequence[Settings]
+    node: Node,
+    files: Mapping[str, set[str]],
+    kinds: Sequence[type[Settings]],
+    defaults: Sequence[Settings],
 ) -> Groups:
     """Each group, from the node's parameters over the defaults. They are then read-only.
 
-    The node must hold parameters. `files` are those that they may have come from.
+    The node must hold parameters. `files` are those that they came from, with the names in each.
     """
+    given = {name.split(".")[0] for name in node.get_parameters_by_prefix("")} - {"use_sim_time"}
+    for file, names in files.items():
+        # ROS passes over a section with another node's name, so a slip there would go unseen.
+        if names - {"use_sim_time"} and not given & {name.split(".")[0] for name in names}:
+            raise InvalidSetting(
+                f"{file}: none of it is for the node {node.get_fully_qualified_name()}; "
+                "put the parameters under `/**:`"
+            )
     try:
         return _declare(node, kinds, defaults)
     except InvalidSetting as error:

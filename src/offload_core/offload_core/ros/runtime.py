@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 import os
+import re
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
 from grid_planner import InvalidSetting
+from offload_core.parameter_files import names_in
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -28,6 +30,7 @@ except ImportError:  # Humble
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 _PROFILES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+_NO_LOG_FILE = "--disable-external-lib-logs"
 _log = logging.getLogger(__name__)
 
 
@@ -52,6 +55,19 @@ def _wants_loopback() -> bool:
     return os.environ.get(_RANGE, os.environ.get("ROS_DISTRO", "LOCALHOST")) == "LOCALHOST"
 
 
+def _initialised(arguments: list[str]) -> Context:
+    context = Context()
+    try:
+        rclpy.init(args=arguments, context=context, signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        cause = " ".join(re.sub(r", at \S+:\d+", "", str(error)).split())
+        if "initialize logging" not in cause or _NO_LOG_FILE in arguments:
+            raise InvalidSetting(f"bad ROS arguments: {cause}") from None
+        _log.warning("ROS keeps no log file: %s", cause)
+        return _initialised([*arguments, "--ros-args", _NO_LOG_FILE])
+    return context
+
+
 def subscribe_to_any_durability(
     node: Node, kind: Any, topic: str, callback: Callable[[bytes], None]
 ) -> str:
@@ -71,19 +87,13 @@ class Runtime:
     def __init__(self, ros_arguments: Sequence[str] = ()) -> None:
         if _wants_loopback():
             keep_to_loopback()
-        self._context = Context()
         words = itertools.pairwise(ros_arguments)
-        self.parameter_files = [file for flag, file in words if flag == "--params-file"]
+        files = [file for flag, file in words if flag == "--params-file"]
+        self.parameter_files = {file: names_in(file) for file in files}
+        self._context = _initialised(list(ros_arguments))
         self._nodes: list[tuple[Node, SingleThreadedExecutor]] = []
         self._threads: list[threading.Thread] = []
         self._closing = False
-        try:
-            no_signals = SignalHandlerOptions.NO
-            rclpy.init(
-                args=list(ros_arguments), context=self._context, signal_handler_options=no_signals
-            )
-        except RuntimeError as error:
-            raise InvalidSetting(f"bad ROS arguments: {' '.join(str(error).split())}") from None
 
     def node(self, name: str, *, holds_parameters: bool = False, **options: Any) -> Node:
         node = Node(

@@ -63,10 +63,7 @@ class FollowerNode:
         # With no planner left, nothing would say that the path had become blocked.
         if self._follower is not None and self.node.count_publishers(self._topic):
             with contextlib.suppress(PlanningError):
-                position, linear = (
-                    messages.point_of(self._poses.drone(self._frame)),
-                    setpoint.twist.linear,
-                )
-                if np.isfinite(position).all():
-                    linear.x, linear.y, linear.z = self._follower.velocity(position).tolist()
+                position = messages.point_of(self._poses.drone(self._frame))
+                linear = setpoint.twist.linear
+                linear.x, linear.y, linear.z = self._follower.velocity(position).tolist()
         self._setpoints.publish(setpoint)

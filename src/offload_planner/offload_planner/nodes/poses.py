@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from typing import Any
 
@@ -42,6 +43,12 @@ class Poses:
 
     def drone(self, frame: str) -> Pose:
         """From tf2 if it knows the drone, else from `odom`."""
+        pose = self._newest(frame)
+        if not all(map(math.isfinite, position := messages.point_of(pose))):
+            raise NoPose(f"the drone's position is {position}")
+        return pose
+
+    def _newest(self, frame: str) -> Pose:
         base = self._settings.base_frame
         if self._tf is not None and self._tf.can_transform(frame, base, Time()):
             return _moved(Pose(), self._lookup(frame, base, NoPose))
