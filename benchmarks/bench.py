@@ -11,6 +11,7 @@ from typing import Any
 from common import Report, parser
 from grid_planner import Planner, warm_up
 from mos_monitor.fleet import Fleet
+from offload_core import heap
 from offload_core.settings import LinkSettings
 from offload_tools.server_process import ServerProcess
 
@@ -40,6 +41,7 @@ def run_parts(name: str, description: str | None, *parts: Callable[[Bench], Rows
     flags.add_argument("--only", nargs="+", choices=named, default=list(named))
     arguments = flags.parse_args()
     report = Report(arguments.out, name)
+    heap.share_among_threads()  # as the commands do
     logging.disable(logging.WARNING)
     warm_up()
     for part in arguments.only:

@@ -22,15 +22,21 @@ from offload_core.place import Request
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public data is not in ../shared")
+KINDS = ["uniform", "plateaus", "noisy", "rippled", "rolling"]
 BARE = {"robot_radius": 0.0, "inflation_radius": 0.0}
 OFFLOAD = [sys.executable, "-m", "offload_tools"]
 
 
 def random_cells(rng, shape, kind):
-    """Scattered obstacles and some boxes, on ground that is uniform, in plateaus or noisy."""
+    """Scattered obstacles and some boxes, on ground that is uniform, noisy or in between."""
     cells = np.zeros(shape, np.int8)
     if kind == "noisy":
         cells[:] = rng.integers(0, 65, shape)
+    elif kind == "rippled":  # about where sharp turns begin to pay
+        cells[:] = rng.choice([0, 1, 10]) + rng.integers(0, 2, shape) * rng.integers(20, 55)
+    elif kind == "rolling":
+        waves = np.sin(np.indices(shape).T * rng.uniform(0, 0.6, len(shape))).mean(axis=-1).T
+        cells[:] = np.clip(20 + 44 * waves, 0, 64)
     for _ in range(rng.integers(0, 12)):
         corner, size = rng.integers(0, shape), rng.integers(1, np.maximum(np.array(shape) // 2, 2))
         value = rng.integers(0, 65) if kind != "uniform" else 0

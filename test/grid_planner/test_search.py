@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from grid_planner import Cancelled, Grid, NoPath, Planner, TimedOut, frontier, load_map
 from grid_planner.clearance import BLOCKED
-from support import BARE, DATA, cells_along, dijkstra, needs_data, noisy, random_cells
+from support import BARE, DATA, KINDS, cells_along, dijkstra, needs_data, noisy, random_cells
 
 seeds = st.integers(0, 2**32)
-kinds = st.sampled_from(["uniform", "plateaus", "noisy"])
+kinds = st.sampled_from(KINDS)
 settings = st.fixed_dictionaries(
     {
         "robot_radius": st.sampled_from([0, 0, 0.7, 1.6]),
@@ -75,6 +75,17 @@ def test_every_version_stays_right_across_changes_and_threads(seed, kind, option
         assert np.array_equal(version.grid.cells, cells)
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(assert_matches_dijkstra, versions, rng.spawn(4), [3] * 4))
+
+
+@given(st.integers(2, 64), st.booleans())
+def test_a_sharp_turn_is_taken_wherever_it_pays(value, flat):
+    cells = np.full((7, 9), value, np.int8)
+    cells[3, ::2] = cells[4, 1::2] = 1  # a zigzag, whose corners are cheaper than a line
+    cells = cells if flat else np.array([np.full_like(cells, value), cells, cells * 0 + value])
+    start, goal = (1, 3, 2)[-cells.ndim :], (1, 3, 6)[-cells.ndim :]
+    planner = Planner(Grid(cells, 1.0), **BARE)
+    cost = planner.plan(np.add(start[::-1], 0.5), np.add(goal[::-1], 0.5)).cost
+    assert cost == pytest.approx(dijkstra(cells, cells > 99, start)[goal], rel=1e-6)
 
 
 @needs_data

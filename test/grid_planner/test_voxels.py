@@ -11,7 +11,16 @@ from cloud_bridge import changes
 from grid_planner import Grid, Planner, load_map
 from grid_planner.clearance import BLOCKED
 from grid_planner.errors import UnreadableMap
-from support import BARE, DATA, cells_along, dijkstra, needs_data, obstacle_distance, random_cells
+from support import (
+    BARE,
+    DATA,
+    KINDS,
+    cells_along,
+    dijkstra,
+    needs_data,
+    obstacle_distance,
+    random_cells,
+)
 
 seeds = st.integers(0, 2**32)
 settings = st.fixed_dictionaries(
@@ -31,7 +40,7 @@ def low_wall():
     return Grid(cells, 0.5, origin=(0, 0, -1))
 
 
-@given(seeds, st.sampled_from(["uniform", "plateaus", "noisy"]), settings, st.booleans())
+@given(seeds, st.sampled_from(KINDS), settings, st.booleans())
 def test_it_finds_dijkstras_cost_after_a_change(seed, kind, options, prepared):
     rng = np.random.default_rng(seed)
     shape = rng.choice([rng.integers(1, 22, 3), (9, 70, 4)])

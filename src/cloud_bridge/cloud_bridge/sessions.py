@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import json
 import re
 import time
@@ -15,6 +14,7 @@ from cloud_bridge import wire
 from cloud_bridge.address import Address
 from cloud_bridge.credentials import AUTHORITY, CERTIFICATE, KEY, Credentials, Member, Roster
 from grid_planner import InvalidSetting
+from offload_core import heap
 from offload_core.codes import ServerUnreachable
 
 PROBING: dict[str, Any] = {
@@ -24,8 +24,6 @@ PROBING: dict[str, Any] = {
     "express": True,
 }
 MOST_SESSIONS = 1000
-# Each session frees megabytes that glibc would keep, and a failing link opens many.
-_return_freed_memory = getattr(ctypes.CDLL(None), "malloc_trim", lambda _pad: None)
 _PUTS: tuple[wire.Verb, ...] = ("probe", "train", "cancel")
 
 
@@ -56,7 +54,7 @@ def listen(
 
 def dial(address: Address, credentials: Credentials | None, seconds: float = 3.0) -> zenoh.Session:
     """Blocks. Raises `ServerUnreachable` with the cause."""
-    _return_freed_memory(0)
+    heap.trim()
     began = time.monotonic()
     try:
         return _open(_dialling(address, credentials, seconds, "client"))

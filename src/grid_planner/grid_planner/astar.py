@@ -1,9 +1,12 @@
 """A* over graded costs (Hart, Nilsson and Raphael, 1968).
 
 Cells are expanded a batch at a time, and queued afterwards. Neither loop then has a branch that
-depends on the costs, and mispredicted branches are most of what a plain A* spends. On flat ground
-a cell tries only the move that reached it and its parts, since a path that goes diagonally first
-is as good as any (Sturtevant and Rabin, "Canonical Orderings on Grids", 2016).
+depends on the costs, and mispredicted branches are most of what a plain A* spends.
+
+Where costs change gently, a sharp turn is always dearer than cutting it short, so a cell tries only
+the gentle turns: 3 moves of 8. On flat ground it tries only the move that reached it and its parts,
+since a path that goes diagonally first is as good as any (Sturtevant and Rabin, "Canonical
+Orderings on Grids", 2016).
 """
 
 from __future__ import annotations
@@ -16,7 +19,19 @@ from grid_planner import frontier as f
 from grid_planner.clearance import BLOCKED
 from grid_planner.compiled import inlined, kernel, lowest_bit, prefetch, signed, unsigned
 from grid_planner.frontier import Frontier
-from grid_planner.moves import ANY_DIRECTION, DIAGONALS, DX, DY, DZ, FLAT, MOVES, PARTS, TABLES
+from grid_planner.moves import (
+    ANY_DIRECTION,
+    DIAGONALS,
+    DX,
+    DY,
+    DZ,
+    FLAT,
+    GENTLE_TURNS,
+    MOVES,
+    PARTS,
+    SMOOTH,
+    TABLES,
+)
 
 _VOXEL_EXPENSE = 4  # a voxel takes about this many times as long to expand as a flat cell
 # By arrival: all moves but those back to the parent, or to a cell that shares a face with it.
@@ -72,8 +87,8 @@ def _expand_voxel(frontier: Frontier, position: int, end: int) -> int:
     origin, plane = _origin(frontier, position), frontier.registers[f.PLANE]
     cost, arrival = f.expand(frontier, origin.cell)
     here = signed(frontier.terrain[unsigned(origin.cell)])
-    if here & FLAT and arrival != ANY_DIRECTION:
-        moves = PARTS[unsigned(arrival)]
+    if here & SMOOTH and arrival != ANY_DIRECTION:
+        moves = PARTS[unsigned(arrival)] if here == FLAT else GENTLE_TURNS[unsigned(arrival)]
     else:
         free = moves = 0
         for direction in range(len(PARTS)):
@@ -104,12 +119,13 @@ def _expand(frontier: Frontier, position: int, end: int) -> int:
     here = signed(terrain[unsigned(cell)])
     straight = cost + frontier.weights[unsigned(here)]
     diagonal = cost + frontier.weights[unsigned(DIAGONALS + here)]
-    if here & FLAT and arrival != ANY_DIRECTION:
-        if arrival & 1 == 0:
-            return _move_if(frontier, origin, straight, arrival & 7, True, end)
-        end = _move_if(frontier, origin, diagonal, arrival & 7, True, end)
-        end = _move_if(frontier, origin, straight, (arrival - 1) & 7, True, end)
-        return _move_if(frontier, origin, straight, (arrival + 1) & 7, True, end)
+    if here & SMOOTH and arrival != ANY_DIRECTION:
+        ahead, aside = (diagonal, straight) if arrival & 1 else (straight, diagonal)
+        end = _move_if(frontier, origin, ahead, arrival & 7, True, end)
+        if (here == FLAT) & (arrival & 1 == 0):
+            return end
+        end = _move_if(frontier, origin, aside, (arrival - 1) & 7, True, end)
+        return _move_if(frontier, origin, aside, (arrival + 1) & 7, True, end)
     east, west = terrain[unsigned(cell + 1)] != BLOCKED, terrain[unsigned(cell - 1)] != BLOCKED
     north = terrain[unsigned(cell + stride)] != BLOCKED
     south = terrain[unsigned(cell - stride)] != BLOCKED

@@ -33,7 +33,7 @@ from grid_planner.frontier import (
     write,
 )
 from grid_planner.layer import Box
-from grid_planner.moves import ANY_DIRECTION, DX, DY, FLAT
+from grid_planner.moves import ANY_DIRECTION, DX, DY, SMOOTH
 
 # A diagonal is put back in the queue once it has strayed by this many moves' cost.
 _DETOUR = 16
@@ -77,7 +77,7 @@ def _mark(frontier: Frontier, height: int, x: int, y: int, always: bool) -> None
     terrain = frontier.terrain[unsigned(cell)]
     for direction in range(0, 8, 2):
         stop = always | (terrain == BLOCKED)
-        if not stop and not terrain & FLAT:
+        if not stop and not terrain & SMOOTH:
             stop = _opens(frontier, cell, direction, 2) | _opens(frontier, cell, direction, -2)
         _set(frontier.stops, _bit(frontier, height, x, y, direction), stop)
 

@@ -39,10 +39,34 @@ DIAGONAL = 1393 * 100 << COARSE_BITS
 _CUBIC = 170_607 << COARSE_BITS
 DEAREST_MOVE = 256 * _CUBIC  # above any, at the highest cost_weight and climb_cost
 
-FLAT = 128  # added to a cost where all neighbours have that same cost
+# Added to a cost where no neighbour is blocked, and all are so alike that a sharp turn never pays.
+SMOOTH = 128
+FLAT = SMOOTH + 0  # a cost of 0 is only marked where all its neighbours have that too
+SMOOTH_RATIO = 1.6  # of the dearest of their weights to the cheapest; 3 flat moves are then left
 # Where each kind of move starts in a table of half weights. The last three change height.
 STRAIGHTS, DIAGONALS, VERTICALS, SLOPES, CUBICS = range(0, 5 * 256, 256)
 TABLES = 256 * (abs(DX) + abs(DY) + 3 * abs(DZ) - 1)
+
+
+def _gentle_turns() -> Array:
+    """For each arrival, a bit for each move that can follow it on a best path over smooth ground.
+
+    After any other, a way of one or two moves past the cell is cheaper, whatever the weights.
+    """
+    moves = np.array(MOVES)
+    arrival, onward, first = moves[:, None, None], moves[:, None], moves
+    second = arrival + onward - first
+    near = (abs(second).max(axis=-1) <= 1) & (abs(first - arrival).max(axis=-1) <= 1)
+    climbs_no_more = (abs(first) + abs(second) <= abs(arrival) + abs(onward))[..., 2]
+    a, b, c, d = (np.linalg.norm(move, axis=-1) for move in (arrival, onward, first, second))
+    # How much more that way weighs the cell before, the cell after, this cell and its own middle.
+    shares = c - a, np.where(d > 0, d, c) - b, -a - b, np.where(d > 0, c + d, 0)
+    worst = sum(np.maximum(share, SMOOTH_RATIO * share) for share in shares)
+    bettered = (near & climbs_no_more & (worst < -0.01)).any(axis=-1)
+    return (~bettered & (arrival + onward).any(axis=-1)[..., 0]) @ (1 << np.arange(len(moves)))
+
+
+GENTLE_TURNS = _gentle_turns()
 
 
 def half_weights(cost_weight: float, climb_cost: float) -> Array:
@@ -51,7 +75,7 @@ def half_weights(cost_weight: float, climb_cost: float) -> Array:
     Half the cost of climbing is charged going up, and half going down. Between two given ends
     that differs from the true cost by a constant, and it keeps distances symmetric for landmarks.
     """
-    units, cost = [STRAIGHT, DIAGONAL, STRAIGHT, DIAGONAL, _CUBIC], np.arange(256) % FLAT
+    units, cost = [STRAIGHT, DIAGONAL, STRAIGHT, DIAGONAL, _CUBIC], np.arange(256) % SMOOTH
     climb = STRAIGHT * climb_cost / 4
     halves = np.rint(np.outer(units, 1 + cost_weight * cost / 100) / 2).astype(np.int64)
     halves[VERTICALS // 256 :] += round(climb)

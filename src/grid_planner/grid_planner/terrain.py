@@ -7,7 +7,7 @@ import numpy as np
 from grid_planner.clearance import BLOCKED, Costs
 from grid_planner.compiled import Array, inlined, kernel
 from grid_planner.layer import TILE, TILE_BITS, Box, tile_row
-from grid_planner.moves import FLAT
+from grid_planner.moves import SMOOTH, SMOOTH_RATIO
 
 
 @inlined
@@ -41,20 +41,36 @@ def paint(
 
 
 @kernel
-def mark_flat(box: Box, terrain: Array, height: int, plane: int, differs: Array) -> None:
-    """Set or clear FLAT on the map cells in a box. `differs` is a row of scratch space."""
+def mark_smooth(
+    box: Box, terrain: Array, height: int, plane: int, most_beside: Array, scratch: Array
+) -> None:
+    """Set or clear SMOOTH on the map cells in a box.
+
+    `most_beside` gives the dearest cost allowed round a cell, by the cheapest that is there.
+    `scratch` has two rows.
+    """
     count, slices = box.x1 - box.x0, 1 if plane else 0
+    lows, highs = scratch[0], scratch[1]
     for y in range(box.y0, box.y1):
         row = padded_row(y, height, plane)
-        own = terrain[row][box.x0 + 1 :]
-        differs[:count] = 0
+        lows[: count + 2], highs[: count + 2] = BLOCKED, 0
         for dz in range(-slices, slices + 1):
             for dy in range(-1, 2):
                 near = terrain[row + dz * plane + dy][box.x0 :]
-                for x in range(count):
-                    differs[x] |= (
-                        (near[x] ^ own[x]) | (near[x + 1] ^ own[x]) | (near[x + 2] ^ own[x])
-                    )
+                for x in range(count + 2):
+                    cost = np.uint8(near[x] & (SMOOTH - 1))
+                    lows[x], highs[x] = min(lows[x], cost), max(highs[x], cost)
+        own = terrain[row][box.x0 + 1 :]
         for x in range(count):
-            flat = (differs[x] & (FLAT - 1) == 0) & (own[x] != BLOCKED)
-            own[x] = own[x] | FLAT if flat else own[x] & (FLAT - 1)
+            low = min(lows[x], lows[x + 1], lows[x + 2])
+            high = max(highs[x], highs[x + 1], highs[x + 2])
+            cost = np.uint8(own[x] & (SMOOTH - 1))
+            smooth = (high <= most_beside[low]) & ((cost != 0) | (high == 0))
+            own[x] = cost | SMOOTH * smooth
+
+
+def most_beside(cost_weight: float) -> Array:
+    """The table for `mark_smooth`."""
+    weights = 1 + cost_weight * np.arange(BLOCKED) / 100
+    dearest = np.searchsorted(weights, SMOOTH_RATIO * weights, "right") - 1
+    return np.append(dearest, 0).astype(np.uint8)

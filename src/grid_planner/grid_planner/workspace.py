@@ -18,8 +18,8 @@ from grid_planner.moves import (
     DX,
     DY,
     DZ,
-    FLAT,
     LENGTHS,
+    SMOOTH,
     TABLES,
     half_weights,
 )
@@ -37,6 +37,7 @@ class Workspace:
     def __init__(self, grid: Grid, settings: PlannerSettings) -> None:
         self._may_jump, self._height = settings.method == "auto" and grid.flat, grid.height
         self._prices = float(settings.cost_weight), float(settings.climb_cost)
+        self._most_beside = terrain.most_beside(settings.cost_weight)
         self._bordered = np.full([side + 2 for side in grid.shape], BLOCKED, np.uint8)
         self.stride, self.plane = grid.width + 2, 0 if grid.flat else grid.height + 2
         self._terrain = self._bordered.reshape(-1, self.stride)
@@ -83,7 +84,7 @@ class Workspace:
         return bool(self._terrain.item(self.number(cell)) == BLOCKED)
 
     def cost_map(self) -> Array:
-        return self._bordered[(slice(1, -1),) * self._bordered.ndim] & np.uint8(FLAT - 1)
+        return self._bordered[(slice(1, -1),) * self._bordered.ndim] & np.uint8(SMOOTH - 1)
 
     @property
     def expansions(self) -> int:
@@ -100,11 +101,13 @@ class Workspace:
         for box in boxes:
             terrain.paint(costs, box, self._terrain, self.plane, self._cheapest, self._dearest)
         # In a voxel map, the slices above and below a change are its neighbours too.
-        scratch, shape = np.empty(self.stride, np.uint8), costs.values.base.shape
+        scratch, shape = np.empty((2, self.stride), np.uint8), costs.values.base.shape
         for rows in (-self._height, 0, self._height) if self.plane and not stale.all() else (0,):
             for box in boxes:
                 near = box._replace(y0=box.y0 + rows, y1=box.y1 + rows).grown(1, shape)
-                terrain.mark_flat(near, self._terrain, self._height, self.plane, scratch)
+                terrain.mark_smooth(
+                    near, self._terrain, self._height, self.plane, self._most_beside, scratch
+                )
         self._stops_are_stale |= stale
 
         weights, registers = self.frontier.weights, self.frontier.registers
@@ -193,7 +196,7 @@ def _begin(frontier: Frontier, bucket_bits: int, start: int, goal: int) -> None:
 
 @inlined
 def _value(frontier: Frontier, cell: int) -> int:
-    return signed(frontier.terrain[unsigned(cell)] & (FLAT - 1))
+    return signed(frontier.terrain[unsigned(cell)] & (SMOOTH - 1))
 
 
 @inlined

@@ -12,9 +12,12 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
+from offload_core import heap
+
 
 def run_and_exit(name: str, job: Callable[[], int | None]) -> NoReturn:
     """Run a job that cleans up after itself. Ctrl-C and SIGTERM raise KeyboardInterrupt in it."""
+    heap.share_among_threads()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     logging.getLogger("matplotlib").setLevel(logging.WARNING)
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -18,6 +18,7 @@ from typing import Any
 
 from action_msgs.msg import GoalInfo, GoalStatus
 from rclpy.action.server import ActionServer, GoalEvent, ServerGoalHandle
+from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from offload_core.cancellation import Cancellation
@@ -45,6 +46,8 @@ class FutureActionServer(ActionServer):
         self._active: dict[bytes, _Goal] = {}
         self._results: collections.OrderedDict[bytes, tuple[float, Any]] = collections.OrderedDict()
         super().__init__(node, kind, name, lambda _handle: None, result_timeout=_LISTED_SECONDS)
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self._status_timer = node.create_timer(_LISTED_SECONDS, self._list_active, clock=steady)
 
     async def execute(self, taken_data: dict[str, Any]) -> None:
         if "goal" in taken_data:
@@ -71,9 +74,18 @@ class FutureActionServer(ActionServer):
                 goal = self._active[key] = _Goal(handle)
         self._send(self._handle.send_goal_response, header, response)
         if response.accepted:
-            handle._update_state(GoalEvent.EXECUTE)
+            # Most goals end within milliseconds, and each status costs every client a turn.
+            handle._goal_handle.update_goal_state(GoalEvent.EXECUTE)
+            if self._status_timer.is_canceled():
+                self._status_timer.reset()
             work = self._begin(request.goal, goal.cancel, handle.publish_feedback)
             work.add_done_callback(lambda _: self._finish(key, work.result()))
+
+    def _list_active(self) -> None:
+        self._status_timer.cancel()
+        with self._guard:
+            if self._active:
+                self._handle.publish_status()
 
     def _cancel(self, header: Any, request: Any) -> None:
         with self._guard:
