@@ -72,7 +72,7 @@ def test_queues_unsent_maps_loss_and_the_battery_all_count(build):
     good = ServerStatus("cloud", "cloud", True, 20, 20, 0, 10)
 
     def favourite(server, objective=Objective()):  # noqa: B008
-        situation = Situation(system.maps.current(), LONG, 0, [server], objective)
+        situation = Situation(system.maps.current(), LONG, [server], objective)
         return system.dispatcher.policy.choose(situation).favourite
 
     assert favourite(good) == "cloud"

@@ -7,13 +7,14 @@ import logging
 import math
 import queue
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from grid_planner import Cancelled, Planner, PlanningError, TimedOut
 from map_monitor.keeper import MapKeeper
 from offload_core.cancellation import Cancellation
 from offload_core.codes import Refused
 from offload_core.place import LOCAL, Answer, Place, Request
+from offload_planner.policies.policy import Choice, Situation
 from offload_planner.trial import Trial
 
 _LOSERS_SECONDS = 1.0
@@ -37,64 +38,47 @@ def check(answer: Answer, request: Request, planned_on: Planner, newest: Planner
 
 
 class Contest:
+    """The places that are due at once start as it is made."""
+
     def __init__(
-        self, maps: MapKeeper, planner: Planner, request: Request, place: Callable[[str], Place]
+        self,
+        maps: MapKeeper,
+        situation: Situation,
+        choice: Choice,
+        place: Callable[[str], Place],
     ) -> None:
-        self._maps, self._planner, self._request, self._place = maps, planner, request, place
+        self._maps, self._planner, self._request = maps, situation.map.planner, situation.request
+        self._place, self._watched = place, choice.watched
         self._ended: queue.SimpleQueue[Trial | None] = queue.SimpleQueue()
         self.trials: list[Trial] = []
+        now = time.monotonic()
+        self._due = {name: now + delay for name, delay in choice.starts.items()}
+        self._sample: Trial | None = None
+        self._sample_ends = math.inf
+        self._start_due(now)
+        if choice.sample_seconds and LOCAL in self._due:
+            self._sample, self._sample_ends = self._start(LOCAL), now + choice.sample_seconds
 
-    def run(
-        self,
-        starts: Mapping[str, float],
-        cancel: Cancellation,
-        sample_seconds: float = 0.0,
-        watched: str | None = None,
-    ) -> Trial:
-        """The winner. When a place fails, the next that is waiting starts at once."""
-        began = time.monotonic()
-        due = {place: began + delay for place, delay in starts.items()}
-        sample, sample_ends = None, math.inf
+    def winner(self, cancel: Cancellation) -> Trial:
+        """Blocks. When a place fails, the next that is waiting starts at once."""
         cancel.on_set(lambda: self._ended.put(None))
         try:
             while True:
+                until = min(self._request.deadline, self._sample_ends, *self._due.values())
+                trial = self._next_to_end(until)
                 now = time.monotonic()
                 if cancel.is_set():
                     raise Cancelled("the request was cancelled")
+                if trial and not (trial.error and trial.cancel.is_set()):
+                    if self._is_good(trial):
+                        return trial
+                    self._replace(trial, now)
                 if now >= self._request.deadline:
                     raise TimedOut("no path was found within the request's timeout")
-                for place in [place for place, at in due.items() if at <= now]:
-                    del due[place]
-                    if place == LOCAL and sample and not sample.cancel.is_set():
-                        sample, sample_ends = None, math.inf  # it simply carries on
-                    else:
-                        self._start(place)
-                if sample_seconds:
-                    sample, sample_ends, sample_seconds = (
-                        self._start(LOCAL),
-                        now + sample_seconds,
-                        0,
-                    )
-                if sample and now >= sample_ends:
-                    sample.cancel.set()
-                    sample_ends = math.inf
-                trial = self._next_to_end(min(self._request.deadline, sample_ends, *due.values()))
-                if trial is None or (trial.error and trial.cancel.is_set()):
-                    continue
-                if self._is_good(trial):
-                    return trial
-                if (
-                    not due
-                    and trial.error
-                    and all(t.ended < math.inf for t in self.trials)
-                    and self._ended.empty()
-                ):
-                    raise trial.error
-                if due:
-                    due[min(due, key=due.__getitem__)] = now
+                self._start_due(now)
         finally:
             for trial in self.trials:
-                if trial.ended == math.inf and (trial.place != watched or cancel.is_set()):
+                if trial.ended == math.inf and (trial.place != self._watched or cancel.is_set()):
                     trial.cancel.set()
 
     def wait_for_losers(self) -> list[Trial]:
@@ -106,6 +90,23 @@ class Contest:
             if trial.ended == math.inf:
                 trial.cancel.set()
         return [trial for trial in self.trials if trial.ended < math.inf]
+
+    def _start_due(self, now: float) -> None:
+        for name in [name for name, at in self._due.items() if at <= now]:
+            del self._due[name]
+            if name == LOCAL and self._sample:
+                self._sample, self._sample_ends = None, math.inf  # it simply carries on
+            else:
+                self._start(name)
+        if self._sample and now >= self._sample_ends:
+            self._sample.cancel.set()
+            self._sample, self._sample_ends = None, math.inf
+
+    def _replace(self, failed: Trial, now: float) -> None:
+        if self._due:
+            self._due[min(self._due, key=self._due.__getitem__)] = now
+        elif all(trial.ended < math.inf for trial in self.trials) and self._ended.empty():
+            raise failed.error or PlanningError()
 
     def _start(self, name: str) -> Trial:
         trial = Trial(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import threading
 import time
@@ -53,6 +54,16 @@ class Target(NamedTuple):
     server: str = ""
 
 
+class _Round(NamedTuple):
+    """One choice, and its contest. A request has more if the map changes across its path."""
+
+    situation: Situation
+    statuses: Sequence[ServerStatus]
+    choice: Choice
+    decision_seconds: float
+    contest: Contest
+
+
 def may_take(server: ServerStatus, *, urgent: bool) -> bool:
     """PHyPO's rules: urgent work stays off the cloud, and a full edge server is passed over."""
     if not server.reachable or server.problem:
@@ -75,18 +86,19 @@ class Dispatcher:
     def submit(
         self, request: Request, cancel: Cancellation | None = None, target: Target | None = None
     ) -> Future[Outcome]:
-        """Neither blocks nor raises. The future ends by the request's deadline."""
+        """Never raises, and waits only for a map that is being built. It ends by its deadline."""
         future: Future[Outcome] = Future()
-        own = Cancellation()
+        began, own = time.monotonic(), Cancellation()
         with self._lock:
-            if self._closed or len(self._under_way) >= MOST_REQUESTS:
-                busy = f"{MOST_REQUESTS} requests are already under way"
-                future.set_exception(
-                    Refused("the planner is shutting down" if self._closed else busy)
-                )
+            try:
+                self._check_room()
+                # On this thread, so that the search is under way while another is woken to wait.
+                first = self._decide(request, target)
+            except Exception as error:
+                future.set_exception(as_planning_error(error))
                 return future
             self._under_way.add(own)
-            self._threads.submit(self._serve, future, request, own, target)
+            self._threads.submit(self._serve, future, first, began, own, target)
         if cancel is not None:
             cancel.on_set(own.set)
         return future
@@ -98,49 +110,68 @@ class Dispatcher:
             cancel.set()
         self._threads.shutdown()
 
+    def _check_room(self) -> None:
+        if self._closed:
+            raise Refused("the planner is shutting down")
+        if len(self._under_way) >= MOST_REQUESTS:
+            raise Refused(f"{MOST_REQUESTS} requests are already under way")
+
+    def _decide(self, request: Request, target: Target | None) -> _Round:
+        state, deciding = self.maps.current(), time.perf_counter()
+        statuses = self.servers.statuses()
+        usable = [each for each in statuses if may_take(each, urgent=request.urgent)]
+        situation = Situation(state, request, usable, self.objective)
+        choice = only(_resolve(target, statuses)) if target else self.policy.choose(situation)
+        seconds = time.perf_counter() - deciding
+        to_run = choice if target else self._with_fallback(choice, request)
+        contest = Contest(self.maps, situation, to_run, self._places(statuses))
+        return _Round(situation, statuses, choice, seconds, contest)
+
     def _serve(
-        self, future: Future[Outcome], request: Request, cancel: Cancellation, target: Target | None
+        self,
+        future: Future[Outcome],
+        latest: _Round,
+        began: float,
+        cancel: Cancellation,
+        target: Target | None,
     ) -> None:
-        began, contest = time.monotonic(), None
         outcome: Outcome | PlanningError = NoPath("the map kept changing across every path found")
         try:
-            for _ in range(MOST_ATTEMPTS):
-                state, deciding = self.maps.current(), time.perf_counter()
-                statuses = self.servers.statuses()
-                usable = [each for each in statuses if may_take(each, urgent=request.urgent)]
-                depth = state.predicted_depth(request)
-                situation = Situation(state, request, depth, usable, self.objective)
-                choice = (
-                    only(_resolve(target, statuses)) if target else self.policy.choose(situation)
-                )
-                decision_seconds = time.perf_counter() - deciding
-
-                contest = Contest(self.maps, state.planner, request, self._places(statuses))
-                starts = choice.starts if target else self._with_fallback(choice, request)
-                try:
-                    winner = contest.run(starts, cancel, choice.sample_seconds, choice.watched)
-                except Outdated:
-                    continue
-                assert winner.answer
-                outcome = Outcome(winner.answer, winner.place)
-                break
+            for attempt in range(MOST_ATTEMPTS):
+                if attempt:
+                    latest = self._decide(latest.situation.request, target)
+                with contextlib.suppress(Outdated):
+                    winner = latest.contest.winner(cancel)
+                    assert winner.answer
+                    outcome = Outcome(winner.answer, winner.place)
+                    break
         except Exception as error:
             outcome = as_planning_error(error)
         with self._lock:
             self._under_way.discard(cancel)
-        timings = (decision_seconds, time.monotonic() - began) if contest else None
+        total_seconds = time.monotonic() - began
         settle(future, outcome)
-        if contest and timings:
-            try:
-                trials = contest.wait_for_losers()
-                if target is None:
-                    self.policy.learn(situation, choice, trials)
-                name = target.tier if target else self.policy.name
-                record = situation, statuses, choice, trials, outcome, *timings
-                for observer in self.observers:
-                    observer(Decision(time.time(), began, name, *record))
-            except Exception:
-                _log.exception("A decision could not be recorded")
+        try:
+            self._record(latest, target, began, outcome, total_seconds)
+        except Exception:
+            _log.exception("A decision could not be recorded")
+
+    def _record(
+        self,
+        last: _Round,
+        target: Target | None,
+        began: float,
+        outcome: Outcome | PlanningError,
+        total_seconds: float,
+    ) -> None:
+        situation, statuses, choice, decision_seconds, contest = last
+        trials = contest.wait_for_losers()
+        if target is None:
+            self.policy.learn(situation, choice, trials)
+        name = target.tier if target else self.policy.name
+        record = situation, statuses, choice, trials, outcome, decision_seconds, total_seconds
+        for observer in self.observers:
+            observer(Decision(time.time(), began, name, *record))
 
     def _places(self, statuses: Sequence[ServerStatus]) -> Callable[[str], Place]:
         def place(name: str) -> Place:
@@ -150,10 +181,11 @@ class Dispatcher:
 
         return place
 
-    def _with_fallback(self, choice: Choice, request: Request) -> dict[str, float]:
+    def _with_fallback(self, choice: Choice, request: Request) -> Choice:
         """The drone never depends on the link: it starts while there is still time to finish."""
         latest = choice.starts.get(LOCAL, self.patience)
-        return {**choice.starts, LOCAL: min(latest, self.patience, request.seconds_left / 2)}
+        latest = min(latest, self.patience, request.seconds_left / 2)
+        return choice._replace(starts={**choice.starts, LOCAL: latest})
 
 
 def _resolve(target: Target, statuses: Sequence[ServerStatus]) -> str:

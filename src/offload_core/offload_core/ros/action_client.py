@@ -57,7 +57,7 @@ class FutureActionClient(ActionClient):
             self._offered[self._client_handle.send_goal_request(request)] = call
         return call.future
 
-    async def execute(self, taken_data: dict[str, Any]) -> None:
+    def handle(self, taken_data: dict[str, Any]) -> None:
         if "goal" in taken_data:
             self._on_answer(*taken_data["goal"])
         if message := taken_data.get("feedback"):

@@ -18,7 +18,6 @@ from typing import Any
 
 from action_msgs.msg import GoalInfo, GoalStatus
 from rclpy.action.server import ActionServer, GoalEvent, ServerGoalHandle
-from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from offload_core.cancellation import Cancellation
@@ -42,14 +41,14 @@ class _Goal:
 class FutureActionServer(ActionServer):
     def __init__(self, node: Node, kind: Any, name: str, begin: Begin, result_timeout: int) -> None:
         self._begin, self._keep_seconds, self._services = begin, result_timeout, kind.Impl
+        self._list_at: float | None = None
         self._guard = threading.Lock()
         self._active: dict[bytes, _Goal] = {}
         self._results: collections.OrderedDict[bytes, tuple[float, Any]] = collections.OrderedDict()
         super().__init__(node, kind, name, lambda _handle: None, result_timeout=_LISTED_SECONDS)
-        steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self._status_timer = node.create_timer(_LISTED_SECONDS, self._list_active, clock=steady)
 
-    async def execute(self, taken_data: dict[str, Any]) -> None:
+    def handle(self, taken_data: dict[str, Any]) -> float | None:
+        """Returns the seconds after which it must be called again, even with nothing."""
         if "goal" in taken_data:
             self._accept(*taken_data["goal"])
         if "cancel" in taken_data:
@@ -59,6 +58,7 @@ class FutureActionServer(ActionServer):
         for expired in taken_data.get("expired", ()):
             with self._guard:
                 self._goal_handles.pop(bytes(expired.goal_id.uuid)).destroy()
+        return self._list_active()
 
     def _accept(self, header: Any, request: Any) -> None:
         key, now = bytes(request.goal_id.uuid), self._node.get_clock().now().to_msg()
@@ -74,18 +74,21 @@ class FutureActionServer(ActionServer):
                 goal = self._active[key] = _Goal(handle)
         self._send(self._handle.send_goal_response, header, response)
         if response.accepted:
-            # Most goals end within milliseconds, and each status costs every client a turn.
             handle._goal_handle.update_goal_state(GoalEvent.EXECUTE)
-            if self._status_timer.is_canceled():
-                self._status_timer.reset()
+            self._list_at = self._list_at or time.monotonic() + _LISTED_SECONDS
             work = self._begin(request.goal, goal.cancel, handle.publish_feedback)
             work.add_done_callback(lambda _: self._finish(key, work.result()))
 
-    def _list_active(self) -> None:
-        self._status_timer.cancel()
-        with self._guard:
-            if self._active:
-                self._handle.publish_status()
+    def _list_active(self) -> float | None:
+        """Most goals end within milliseconds, and each status costs every client a turn."""
+        if self._list_at is not None:
+            if (seconds := self._list_at - time.monotonic()) > 0:
+                return seconds
+            with self._guard:
+                if self._active:
+                    self._handle.publish_status()
+            self._list_at = None
+        return None
 
     def _cancel(self, header: Any, request: Any) -> None:
         with self._guard:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import rclpy
-from rclpy.action import ActionClient, ActionServer
 from rclpy.context import Context
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
@@ -21,6 +20,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from grid_planner import InvalidSetting
 from offload_core.parameter_files import names_in
+from offload_core.ros.action_loop import Action, ActionLoop
 
 try:
     from rclpy.event_handler import SubscriptionEventCallbacks
@@ -93,6 +93,8 @@ class Runtime:
         self._context = _initialised(list(ros_arguments))
         self._nodes: list[tuple[Node, SingleThreadedExecutor]] = []
         self._threads: list[threading.Thread] = []
+        self._loops: list[ActionLoop] = []
+        self._started = 0
         self._closing = False
 
     def node(self, name: str, *, holds_parameters: bool = False, **options: Any) -> Node:
@@ -111,32 +113,38 @@ class Runtime:
 
     def start(self) -> None:
         """Spin the nodes that are not spinning yet."""
-        for _, executor in self._nodes[len(self._threads) :]:
-            self._threads.append(threading.Thread(target=self._spin, args=(executor,), daemon=True))
-            self._threads[-1].start()
+        for node, executor in self._nodes[self._started :]:
+            actions = [each for each in node.waitables if isinstance(each, Action)]
+            loops = [ActionLoop(node, action) for action in actions]
+            self._loops += loops
+            for each in (executor, *loops):
+                self._threads.append(threading.Thread(target=self._spin, args=(each,), daemon=True))
+                self._threads[-1].start()
+        self._started = len(self._nodes)
 
     def stop(self) -> None:
         """No callback runs after this, but publishers still work."""
         self._closing = True
         for _, executor in self._nodes:
             executor.create_task(lambda: None)  # a mere wake would not end spin_once
+        for loop in self._loops:
+            loop.wake()
         for thread in self._threads:
             thread.join()
 
     def close(self) -> None:
         self.stop()
+        for loop in self._loops:
+            loop.close()
         for node, executor in self._nodes:
             executor.shutdown()
-            # rclpy leaves actions alive, and with them the participant and its ports.
-            for action in [w for w in node.waitables if isinstance(w, ActionServer | ActionClient)]:
-                action.destroy()
             node.destroy_node()
         self._context.try_shutdown()
 
-    def _spin(self, executor: SingleThreadedExecutor) -> None:
+    def _spin(self, spinner: SingleThreadedExecutor | ActionLoop) -> None:
         while not self._closing:
             try:
-                executor.spin_once()
+                spinner.spin_once()
             except Exception:
                 _log.exception("A callback failed; carrying on")
 

@@ -250,12 +250,8 @@ class Lanes:
 
     def _record(self, leg: int, trial: Trial, outcome: Outcome) -> None:
         """Each leg is a decision, in the log and on `decision`."""
-        request, depth = self._requests[leg], self._state.predicted_depth(self._requests[leg])
         servers = [lane.server for lane in self._lanes.values() if lane.server]
-        situation, choice = (
-            Situation(self._state, request, depth, servers, self._objective),
-            only(trial.place),
-        )
-        record = situation, servers, choice, [trial], outcome, 0.0, trial.seconds
+        situation = Situation(self._state, self._requests[leg], servers, self._objective)
+        record = situation, servers, only(trial.place), [trial], outcome, 0.0, trial.seconds
         for observer in self._dispatcher.observers:
             observer(Decision(time.time(), trial.started, "mission", *record))

@@ -47,7 +47,7 @@ class DecisionPublisher:
                 self._decisions.publish(self._message(decision))
 
     def _message(self, decision: Decision) -> msg.Decision:
-        state, request, depth = decision.situation[:3]
+        state, request = decision.situation[:2]
         now, outcome = self._clock.now().to_msg(), decision.outcome
         message = msg.Decision(
             header=Header(frame_id=state.frame, stamp=now),
@@ -55,7 +55,7 @@ class DecisionPublisher:
             goal=messages.point(request.goal),
             urgent=request.urgent,
             occupancy=state.occupancy,
-            predicted_depth=depth,
+            predicted_depth=decision.situation.depth,
             servers=[messages.server_status(status, now) for status in decision.statuses],
             policy=decision.policy,
             choice=decision.choice.favourite,

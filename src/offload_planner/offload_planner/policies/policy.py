@@ -17,9 +17,13 @@ RACE = "race"
 class Situation(NamedTuple):
     map: MapState
     request: Request
-    depth: float  # predicted, in cells
     servers: Sequence[ServerStatus]  # those that may take the request
     objective: Objective
+
+    @property
+    def depth(self) -> float:
+        """Predicted, in cells."""
+        return self.map.predicted_depth(self.request)
 
 
 class Prediction(NamedTuple):
