@@ -100,6 +100,8 @@ class Squadron(contextlib.ExitStack):
         # First searches page their memory in, which `adaptive` alone would do while it warms up.
         requests = generated.random_requests(planner, 3, near=grid.resolution * grid.width / 2)
         for drone in self.drones.values():
+            for array in drone.drone.dispatcher.maps.current().planner.buffers():
+                array += array.dtype.type(0)
             slowdown, drone.cpu.factor = drone.cpu.factor, 1
             for ends in requests:
                 drone.client.timed(*ends, "local/plan_path")

@@ -186,3 +186,13 @@ def test_certs_keeps_keys_private_and_never_overwrites_one(tmp_path):
     for name in ("../x", "a/**", "server"):
         with pytest.raises(InvalidSetting):
             Authority(tmp_path).add("drone", name)
+
+
+def test_a_founding_that_was_cut_short_starts_again_but_a_fleet_is_never_refounded(tmp_path):
+    Authority(tmp_path)
+    (tmp_path / "ca-key.pem").unlink()
+    assert Credentials.read(str(Authority(tmp_path).add("drone", "alice")), "drone")
+    (tmp_path / "ca-key.pem").unlink()
+    for folder in (tmp_path, tmp_path / "alice"):
+        with pytest.raises(FileNotFoundError):
+            Authority(folder)

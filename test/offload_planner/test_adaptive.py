@@ -89,7 +89,7 @@ def test_queues_unsent_maps_loss_and_the_battery_all_count(build):
         "cloud",
     ]
     plain, prepared = (
-        system.predictor.remote(Effort(1e5, 500, 1.3), good._replace(prepared=p))
+        system.predictor.forecasts(Effort(1e5, 500, 1.3), [good._replace(prepared=p)])["cloud"]
         for p in (False, True)
     )
     assert prepared.search < plain.search

@@ -56,7 +56,9 @@ class Authority:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        if not any((folder / file).exists() for file in (AUTHORITY_KEY, AUTHORITY)):
+        # The key is written last, so a founding that was cut short simply starts again.
+        unused = (folder / ROSTER).exists() and not Roster.read(folder).members
+        if not (folder / AUTHORITY_KEY).exists() and (unused or not (folder / AUTHORITY).exists()):
             self._found()
         try:
             key = serialization.load_pem_private_key((folder / AUTHORITY_KEY).read_bytes(), None)
@@ -133,17 +135,17 @@ class Authority:
         return [path for path in sorted(self.folder.iterdir()) if _key_name(path.name) in names]
 
     def _publish_roster(self) -> None:
-        for folder in (self.folder, *self.server_folders()):
+        # The fleet's own goes last: until it has, the command can simply be run again.
+        for folder in (*self.server_folders(), self.folder):
             _write_roster(folder, self.members)
 
     def _found(self) -> None:
         key, name = ec.generate_private_key(ec.SECP256R1()), f"fleet.{secrets.token_hex(6)}"
         builder = _builder(name, key, AUTHORITY_DAYS, authority=True).issuer_name(_subject(name))
         _write_roster(self.folder, [])
+        signed = builder.sign(key, hashes.SHA256())
+        write_atomically(self.folder / AUTHORITY, signed.public_bytes(_PEM))
         write_atomically(self.folder / AUTHORITY_KEY, _key_bytes(key))
-        write_atomically(
-            self.folder / AUTHORITY, builder.sign(key, hashes.SHA256()).public_bytes(_PEM)
-        )
 
 
 def _key_name(name: str) -> str:

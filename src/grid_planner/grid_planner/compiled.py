@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 from llvmlite import ir
 from numba.core.caching import FunctionCache
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 Array = npt.NDArray[Any]
@@ -58,6 +58,11 @@ def inlined(function: F) -> F:
     """A helper that only kernels call."""
     options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
     return cast(F, numba.jit(**options, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+
+
+def shared(function: F) -> F:
+    """A helper that stays plain Python, and that kernels may call too."""
+    return cast(F, register_jitable(_nrt=False, error_model="numpy")(function))
 
 
 def pasted(function: F) -> F:

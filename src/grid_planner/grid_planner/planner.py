@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -50,9 +51,8 @@ class Planner:
         self._landmarks = NO_LANDMARKS
         self._components: Components | None = None
         self._idle: list[Workspace] = []  # shared with the versions that follow
-        space = self._borrow()
-        self._label(space)
-        self._idle.append(space)
+        with self._borrowed() as space:
+            self._label(space)
 
     def updated(self, patch: npt.ArrayLike, at: Sequence[int]) -> Planner:
         """The planner for the map with `patch` written from cell `at`. This one is unchanged."""
@@ -77,11 +77,8 @@ class Planner:
         """Spend seconds, and 128 bytes a cell, so that searches on this version are faster."""
         if self.prepared:
             return
-        space = self._borrow()
-        try:
+        with self._borrowed() as space:
             table = landmarks.build(space.frontier, self._label(space), _watch(None, cancel))
-        finally:
-            self._idle.append(space)
         self._landmarks = table
 
     @property
@@ -106,7 +103,7 @@ class Planner:
         keep_going = _watch(timeout, cancel)
         source, first = self._locate(start, "start", errors.StartOutsideMap)
         target, last = self._locate(goal, "goal", errors.GoalOutsideMap)
-        space = self._borrow()
+        space = self._borrow()  # `_borrowed` would add a tenth to a short search
         try:
             way = self._way_in(space, start, goal, first, last, keep_going)
             first = way[-1] if way else first
@@ -140,7 +137,7 @@ class Planner:
     def is_safe(self, points: npt.ArrayLike) -> bool:
         """Whether a path, in metres, may be flown on this version of the map."""
         metres = np.asarray(points, float)
-        if metres.ndim != 2 or len(metres) == 0 or not np.isfinite(metres).all():
+        if metres.shape[1:] not in ((2,), (3,)) or not (len(metres) and np.isfinite(metres).all()):
             return False
         return sight.is_safe(self._costs, self.grid.points_to_cells(metres))
 
@@ -148,13 +145,10 @@ class Planner:
         """Raise what `plan` would, without searching."""
         first = self._locate(start, "start", errors.StartOutsideMap)[1]
         last = self._locate(goal, "goal", errors.GoalOutsideMap)[1]
-        space = self._borrow()
-        try:
+        with self._borrowed() as space:
             way = self._way_in(space, start, goal, first, last, _carry_on)
             if not self._joined(space, way[-1] if way else first, last):
                 raise _no_path(start, goal)
-        finally:
-            self._idle.append(space)
 
     def connects(self, start: Sequence[float], goal: Sequence[float]) -> bool:
         """Whether `plan` would find a path."""
@@ -166,16 +160,21 @@ class Planner:
 
     def cost_map(self) -> Array:
         """Each cell's value after inflation; 127 where it is blocked."""
-        space = self._borrow()
-        try:
+        with self._borrowed() as space:
             return space.cost_map()
-        finally:
-            self._idle.append(space)
 
     def buffers(self) -> list[Array]:
         """The arrays that it keeps alive, for counting memory. Versions share some."""
         spaces = [array for space in list(self._idle) for array in space.buffers()]
         return [*self.grid.layer, *self._costs.levels, self._landmarks, *spaces]
+
+    @contextlib.contextmanager
+    def _borrowed(self) -> Iterator[Workspace]:
+        space = self._borrow()
+        try:
+            yield space
+        finally:
+            self._idle.append(space)
 
     def _borrow(self) -> Workspace:
         try:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from grid_planner.clearance import BLOCKED, Costs
-from grid_planner.compiled import Array, inlined, kernel
+from grid_planner.compiled import Array, kernel, shared
 from grid_planner.layer import TILE, TILE_BITS, Box, tile_row
 from grid_planner.moves import SMOOTH, SMOOTH_RATIO
 
 
-@inlined
+@shared
 def padded_row(row: int, height: int, plane: int) -> int:
     """`plane` is the rows of one slice with its border, or 0 for a flat map."""
     return plane + 1 + row + 2 * (row // height)

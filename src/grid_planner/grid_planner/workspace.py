@@ -76,9 +76,7 @@ class Workspace:
 
     def number(self, cell: Cell) -> int:
         x, row = cell
-        if self.plane:
-            row += self.plane + 2 * (row // self._height)
-        return (row + 1) * self.stride + x + 1
+        return terrain.padded_row(row, self._height, self.plane) * self.stride + x + 1
 
     def is_blocked(self, cell: Cell) -> bool:
         return bool(self._terrain.item(self.number(cell)) == BLOCKED)

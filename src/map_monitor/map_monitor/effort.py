@@ -8,17 +8,17 @@ that, the inequality is tested at a few hundred points.
 
 from __future__ import annotations
 
+import functools
 import math
-import threading
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from grid_planner import Grid, Planner
 from grid_planner.clearance import BLOCKED
-from grid_planner.compiled import Array, brief_kernel, inlined, kernel
+from grid_planner.compiled import Array, brief_kernel, inlined, kernel, prefetch
 
 _MOST_SAMPLES = 1_000_000  # larger maps are sampled at a stride
 _BLOCKS, _MOST_REGIONS = 650, 1000
@@ -27,15 +27,12 @@ _STEPS = 96  # along a way, to see whether it is open
 _OPEN_WIDTH = 8.0  # samples that a search then expands for each along it
 _SOFTNESS = 0.012  # of the path's cost; the table is no more exact than that
 _JUMPS_SHARE = 0.02  # what jump points cost, as a share of what A* would expand
-_REBUILD_SECONDS = 20.0
-_CHANGED_ENOUGH = 0.02  # of the tiles
-# The additive recurrence of the generalised golden ratio spreads any number of points evenly.
-_SPREAD = (0.5 + np.arange(_POINTS)[:, None] / 1.22074408460576 ** np.arange(1, 4)) % 1
+_PITCH = 1 / 1.22074408460576  # by the generalised golden ratio, for three axes
 
 Triple = tuple[float, float, float]
 
 
-class Effort(NamedTuple):
+class Effort(msgspec.Struct, frozen=True):
     cells: float  # that the search is expected to expand
     distance: float  # in cells, over open ground
     detour: float  # the path's cost over the search's first bound on it; 1 or more
@@ -93,14 +90,9 @@ class EffortMap:
         self._model = _Model(regions, _stretch(regions, centres, usual, side), centres, plain)
 
     def estimate(self, start: Sequence[float], goal: Sequence[float]) -> Effort:
-        stride, (x0, y0, z0), (x1, y1, z1) = (
-            self._stride,
-            self.grid.to_voxels(start),
-            self.grid.to_voxels(goal),
-        )
-        ends = x0 / stride, y0 / stride, z0 / stride, x1 / stride, y1 / stride, z1 / stride
-        samples, distance, detour = _estimate(*self._model, *ends)
-        return Effort(samples * self._cells_a_sample, distance * stride, detour)
+        ends = *self.grid.to_voxels(start), *self.grid.to_voxels(goal)
+        samples, distance, detour = _estimate(*self._model, self._stride, *ends)
+        return Effort(samples * self._cells_a_sample, distance * self._stride, detour)
 
 
 def _stretch(regions: Array, centres: Array, usual: Array, side: int) -> Array:
@@ -181,13 +173,10 @@ def _is_open(cheapest: Array, start: Triple, goal: Triple, diagonal_from: float)
     longest = max(abs(goal[0] - start[0]), abs(goal[1] - start[1]), abs(goal[2] - start[2]))
     for step in range(_STEPS):
         done = longest * (step + 0.5) / _STEPS
-        x, y = (
-            _along(start[0], goal[0], done, longest, diagonal_from),
-            _along(start[1], goal[1], done, longest, diagonal_from),
-        )
-        if not cheapest[
-            int(_along(start[2], goal[2], done, longest, diagonal_from)), int(y), int(x)
-        ]:
+        x = _along(start[0], goal[0], done, longest, diagonal_from)
+        y = _along(start[1], goal[1], done, longest, diagonal_from)
+        z = _along(start[2], goal[2], done, longest, diagonal_from)
+        if not cheapest[int(z), int(y), int(x)]:
             return False
     return True
 
@@ -199,12 +188,21 @@ def _along(start: float, goal: float, done: float, longest: float, diagonal_from
     return start + (moved if goal > start else -moved)
 
 
+@inlined
+def _point(bounds: tuple[tuple[float, float], ...], index: int) -> Triple:
+    """An additive recurrence, which spreads any number of points evenly over those spans."""
+    x, y, z = 0.5 + index * _PITCH, 0.5 + index * _PITCH**2, 0.5 + index * _PITCH**3
+    (left, wide), (near, high), (low, deep) = bounds
+    return left + wide * (x - int(x)), near + high * (y - int(y)), low + deep * (z - int(z))
+
+
 @brief_kernel
 def _estimate(
     regions: Array,
     stretch: Array,
     centres: Array,
     cheapest: Array,
+    stride: int,
     x0: float,
     y0: float,
     z0: float,
@@ -212,6 +210,8 @@ def _estimate(
     y1: float,
     z1: float,
 ) -> tuple[float, float, float]:
+    x0, y0, z0 = x0 / stride, y0 / stride, z0 / stride
+    x1, y1, z1 = x1 / stride, y1 / stride, z1 / stride
     depth, height, width = regions.shape
     inside = 0 <= x0 < width and 0 <= y0 < height and 0 <= z0 < depth
     if not (inside and 0 <= x1 < width and 0 <= y1 < height and 0 <= z1 < depth and len(centres)):
@@ -229,10 +229,12 @@ def _estimate(
     across = math.sqrt(cost * cost - (x1 - x0) ** 2 - (y1 - y0) ** 2 - (z1 - z0) ** 2 + 1) / 2
     (left, wide), (near, high) = _span(x0, x1, across, width), _span(y0, y1, across, height)
     low, deep = _span(z0, z1, across, depth)
-    hits = 0.0
+    hits, bounds = 0.0, ((left, wide), (near, high), (low, deep if depth > 1 else 0.0))
+    for index in range(_POINTS):  # the last search has emptied the cache, so ask for all at once
+        x, y, z = _point(bounds, index)
+        prefetch(regions, (int(z) * height + int(y)) * width + int(x))
     for index in range(_POINTS):
-        x, y = left + wide * _SPREAD[index, 0], near + high * _SPREAD[index, 1]
-        z = low + deep * _SPREAD[index, 2] if depth > 1 else 0.0
+        x, y, z = _point(bounds, index)
         region = regions[int(z), int(y), int(x)]
         if region >= 0:
             via = _open_distance(x - x0, y - y0, z - z0) * from_start[region]
@@ -241,50 +243,7 @@ def _estimate(
     return hits / _POINTS * wide * high * deep, distance, detour
 
 
+@functools.cache
 def warm_up() -> None:
     """Compile the kernels, or load them, so that no request waits for that."""
     EffortMap(Planner(Grid(np.zeros((4, 4))))).estimate((0.0, 0.0), (0.1, 0.1))
-
-
-class EffortMaps:
-    """Keeps an `EffortMap` near enough to the newest map, building it off the requests' path."""
-
-    def __init__(self) -> None:
-        self._map: EffortMap | None = None
-        self._seen: Grid | None = None
-        self._built = -math.inf
-        self._building = threading.Lock()
-
-    def follow(self, planner: Planner) -> None:
-        grid, known = planner.grid, self._map
-        if known is not None and known.grid.geometry == grid.geometry:
-            changed = (known.grid.layer.stamps != grid.layer.stamps).mean()
-            if changed < _CHANGED_ENOUGH or (
-                changed < 0.5 and time.monotonic() < self._built + _REBUILD_SECONDS
-            ):
-                self._seen = grid
-                return
-        if self._building.acquire(blocking=False):
-            self._seen = grid
-            threading.Thread(target=self._build, args=(planner,)).start()
-
-    def wait(self) -> None:
-        """Until any build under way has ended."""
-        with self._building:
-            pass
-
-    def estimate(self, planner: Planner, start: Sequence[float], goal: Sequence[float]) -> Effort:
-        if planner.grid is not self._seen:
-            self.follow(planner)
-        if (known := self._map) is not None:
-            return known.estimate(start, goal)
-        distance = math.dist(start[:2], goal[:2]) / planner.grid.resolution
-        distance = distance if distance < planner.grid.size else 0.0  # off the map, or NaN
-        return Effort(min(distance**2, planner.grid.size) / 3, distance, 1.2)
-
-    def _build(self, planner: Planner) -> None:
-        try:
-            warm_up()
-            self._map, self._built = EffortMap(planner), time.monotonic()
-        finally:
-            self._building.release()

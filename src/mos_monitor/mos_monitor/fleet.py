@@ -43,11 +43,14 @@ class Fleet:
                 meter.server.sync.follow(planner)
 
     def statuses(self) -> list[ServerStatus]:
-        statuses = []
+        statuses: list[ServerStatus] = []
         for uplink in self._uplinks:
-            meters = [self._meters.get(server.name) for server in uplink.servers.values()]
-            known = [meter.status(uplink.problem) for meter in meters if meter]
-            statuses += known or [ServerStatus(uplink.name, uplink.tier, problem=uplink.problem)]
+            before = len(statuses)
+            for server in uplink.servers.values():
+                if meter := self._meters.get(server.name):
+                    statuses.append(meter.status(uplink.problem))
+            if len(statuses) == before:
+                statuses.append(ServerStatus(uplink.name, uplink.tier, problem=uplink.problem))
         return statuses
 
     def place(self, status: ServerStatus) -> Place:

@@ -69,7 +69,7 @@ class Meter:
             if unsynced or sync.refusal:
                 status = status._replace(unsynced_bytes=unsynced, problem=str(sync.refusal or ""))
             # Two probes overdue show a link that has stalled, before it counts as down.
-            for sent in list(self._unanswered.values())[1:2]:
+            for sent in list(self._unanswered.values())[1:2] if len(self._unanswered) > 1 else ():
                 if (waited := 1e3 * (time.monotonic() - sent)) > status.recent_rtt_ms:
                     status = status._replace(recent_rtt_ms=waited)
             return status

@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
+import msgspec
+
 from grid_planner import NoPath, PlanningError
 from map_monitor.keeper import MapKeeper
 from offload_core.cancellation import Cancellation
@@ -185,7 +187,7 @@ class Dispatcher:
         """The drone never depends on the link: it starts while there is still time to finish."""
         latest = choice.starts.get(LOCAL, self.patience)
         latest = min(latest, self.patience, request.seconds_left / 2)
-        return choice._replace(starts={**choice.starts, LOCAL: latest})
+        return msgspec.structs.replace(choice, starts={**choice.starts, LOCAL: latest})
 
 
 def _resolve(target: Target, statuses: Sequence[ServerStatus]) -> str:

@@ -35,5 +35,7 @@ class Objective(NamedTuple):
         return 1 - self.energy_weight, self.energy_weight / self.cpu_power
 
     def cost(self, seconds: float, joules: float) -> float:
+        if not self.energy_weight:
+            return seconds
         a_second, a_joule = self.weights
         return a_second * seconds + a_joule * joules

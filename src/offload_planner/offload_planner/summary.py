@@ -22,11 +22,11 @@ class Attempt(NamedTuple):
 
 
 def attempts_of(decision: Decision) -> list[Attempt]:
-    predictions = decision.choice.predictions
-    attempts = {place: Attempt(place, *expected) for place, expected in predictions.items()}
+    expected = {name: (f.seconds, f.deviation) for name, f in decision.choice.predictions.items()}
+    attempts = {name: Attempt(name, *figures) for name, figures in expected.items()}
     for trial in decision.trials:
         expanded, searched = trial.progress
-        seconds, deviation = predictions.get(trial.place, (math.nan, math.nan))
+        seconds, deviation = expected.get(trial.place, (math.nan, math.nan))
         ran = trial.started - decision.began, trial.seconds, trial.answer is not None
         attempts[trial.place] = Attempt(trial.place, seconds, deviation, *ran, searched, expanded)
     return list(attempts.values())

@@ -41,7 +41,9 @@ class Logged(NamedTuple):
                 f"{file}: there is no decision log here; give a file or --state-dir"
             )
         try:
-            opened = sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)
+            # With no journal nobody is writing, and this way of opening needs no room on the disk.
+            mode = "mode=ro" if Path(f"{file}-wal").exists() else "immutable=1"
+            opened = sqlite3.connect(f"{file.absolute().as_uri()}?{mode}", uri=True)
             with contextlib.closing(opened) as database:
                 if (version := database.execute("PRAGMA user_version").fetchone()[0]) != VERSION:
                     raise sqlite3.DatabaseError(

@@ -50,6 +50,10 @@ class _Lane:
     waiting: collections.deque[int] = field(default_factory=collections.deque)
     sent: dict[Trial, _Sent] = field(default_factory=dict)
 
+    @property
+    def servers(self) -> list[ServerStatus]:
+        return [self.server] if self.server else []
+
     def answer_after(self, forecast: Forecast) -> float:
         """Seconds until a leg of no work, sent now, would be answered."""
         dues = sorted(each.due for each in self.sent.values())[: -self.cores + 1 or None]
@@ -122,8 +126,8 @@ class Lanes:
             trial.cancel.set()
 
     def _forecast(self, leg: int, lane: _Lane) -> Forecast:
-        effort, predictor = self._efforts[leg], self._predictor
-        return predictor.remote(effort, lane.server) if lane.server else predictor.local(effort)
+        forecasts = self._predictor.forecasts(self._efforts[leg], lane.servers)
+        return forecasts[lane.server.name if lane.server else LOCAL]
 
     def _reassign(self) -> None:
         lanes = list(self._lanes.values())
@@ -138,7 +142,10 @@ class Lanes:
         self._reassign_at = len(self._done) + step
         if not legs:
             return
-        forecasts = [[self._forecast(leg, lane) for lane in lanes] for leg in legs]
+        servers = [lane.server for lane in lanes if lane.server]
+        forecasts = [
+            list(self._predictor.forecasts(self._efforts[leg], servers).values()) for leg in legs
+        ]
         seconds, objective = (
             np.array([[f.search for f in row] for row in forecasts]),
             self._objective,
@@ -241,7 +248,7 @@ class Lanes:
         for other in self._lanes.values():
             for twin in [twin for twin, each in other.sent.items() if each.leg == leg]:
                 twin.cancel.set()
-        self._predictor.learn(self._efforts[leg], [trial], [lane.server] if lane.server else [])
+        self._predictor.learn(self._efforts[leg], [trial], lane.servers)
         self._revise(lane)
         if not lane.waiting:
             self._reassign_at = 0

@@ -9,18 +9,19 @@ from concurrent.futures import Future
 from typing import Any
 
 from geometry_msgs.msg import Quaternion
+from nav_msgs.msg import Path
 from offload_interfaces.action import PlanMission
 
 from grid_planner import PlanningError
 from grid_planner.compiled import Array
 from offload_core.cancellation import Cancellation
-from offload_core.codes import LegFailed, code_of
+from offload_core.codes import LegFailed
 from offload_core.futures import attempted, mapped
 from offload_core.ros import messages
 from offload_core.ros.action_server import Begin, Feedback
 from offload_planner.flight import Course, Position
 from offload_planner.missions.planner import Mission, MissionPlanner, OnProgress, check_count
-from offload_planner.nodes.requests import Planning
+from offload_planner.nodes.requests import Job, Planning
 
 _FEEDBACK_SECONDS = 0.1
 
@@ -33,9 +34,7 @@ def plan_mission(planning: Planning, missions: MissionPlanner) -> Begin:
     return begin
 
 
-class MissionJob:
-    """One goal. It starts at once."""
-
+class MissionJob(Job):
     def __init__(
         self,
         planning: Planning,
@@ -46,45 +45,28 @@ class MissionJob:
         *,
         from_drone: bool = False,
     ) -> None:
-        self._planning, self._missions, self._goal, self._feedback = (
-            planning,
-            missions,
-            goal,
-            feedback,
-        )
-        self._began, self._told = time.monotonic(), -math.inf
-        self.frame, self._orientations = "", [Quaternion()]
-        self._first_leg = None
+        super().__init__(planning)
+        self._missions, self._goal, self._feedback = missions, goal, feedback
+        self._told, self._first_leg = -math.inf, Path()
+        self._orientations: list[Quaternion] = []
         self.outcome = attempted(
             lambda: self._submit(self._waypoints(from_drone), cancel, self._tell)
         )
         if goal.follow and planning.flight is not None:
             course = mapped(self.outcome, self._course)
-            planning.flight.adopt(course, cancel, self._replan, self._orientations[-1])
-
-    @property
-    def orientation(self) -> Quaternion:
-        return self._orientations[-1]
-
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._began
+            planning.flight.adopt(course, cancel, self._replan, self.orientation)
 
     def result(self, mission: Mission) -> PlanMission.Result:
         route = mission.route
         return PlanMission.Result(
-            path=self._planning.path(route.points, self.frame, self.orientation),
+            path=self.path(route.points),
             cost=route.cost,
             planned_by=mission.planned_by,
             planning_time=messages.duration(self.seconds),
         )
 
     def failure(self, error: PlanningError) -> PlanMission.Result:
-        result = PlanMission.Result(error_code=code_of(error), error_msg=str(error))
-        result.planning_time, result.path.header.frame_id = (
-            messages.duration(self.seconds),
-            self.frame,
-        )
+        result = self._failure(PlanMission.Result, error)
         result.failed_leg = error.leg if isinstance(error, LegFailed) else -1
         return result
 
@@ -94,6 +76,7 @@ class MissionJob:
         found = [poses.drone(self.frame)] if from_drone else []
         found += [poses.in_frame(each, self.frame) for each in self._goal.waypoints]
         self._orientations = [pose.orientation for pose in found]
+        self.orientation = self._orientations[-1]
         return [messages.point_of(pose) for pose in found]
 
     def _submit(
@@ -111,7 +94,7 @@ class MissionJob:
             message = PlanMission.Feedback(legs_planned=planned, legs=len(self._orientations) - 1)
             if first_leg is not None:
                 self._first_leg = self._planning.path(first_leg, self.frame, self._orientations[1])
-            message.first_leg = self._first_leg or message.first_leg
+            message.first_leg = self._first_leg
             self._feedback(message)
 
     def _replan(self, waypoints: Sequence[Position], cancel: Cancellation) -> Future[Course]:

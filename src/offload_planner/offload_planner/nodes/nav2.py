@@ -20,7 +20,7 @@ from offload_core.ros import messages
 from offload_core.ros.action_server import FutureActionServer
 from offload_planner.missions.planner import MissionPlanner
 from offload_planner.nodes.missions import MissionJob
-from offload_planner.nodes.requests import PathJob, Planning
+from offload_planner.nodes.requests import Job, PathJob, Planning
 
 _THROUGH_POSES_OFFSET = 100
 
@@ -69,13 +69,12 @@ class Nav2Servers:
             lambda error: _failure(kind, error, _THROUGH_POSES_OFFSET),
         )
 
-    def _result(self, kind: Any, job: PathJob | MissionJob, corners: Array) -> Any:
+    def _result(self, kind: Any, job: Job, corners: Array) -> Any:
         """Nav2's controllers expect a pose about every cell."""
         points = densified(
             corners, self._planning.dispatcher.maps.current().planner.grid.resolution
         )
-        path = self._planning.path(points, job.frame, job.orientation)
-        return kind(path=path, planning_time=messages.duration(job.seconds))
+        return kind(path=job.path(points), planning_time=messages.duration(job.seconds))
 
     def _is_path_valid(self, request: Any, response: Any) -> Any:
         try:

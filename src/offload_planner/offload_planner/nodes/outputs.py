@@ -47,7 +47,7 @@ class DecisionPublisher:
                 self._decisions.publish(self._message(decision))
 
     def _message(self, decision: Decision) -> msg.Decision:
-        state, request = decision.situation[:2]
+        state, request = decision.situation.map, decision.situation.request
         now, outcome = self._clock.now().to_msg(), decision.outcome
         message = msg.Decision(
             header=Header(frame_id=state.frame, stamp=now),

@@ -8,10 +8,12 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from geometry_msgs.msg import PoseStamped, Quaternion
+from nav_msgs.msg import Path
 from offload_interfaces.action import PlanPath
 from rclpy.clock import Clock
 
 from grid_planner import Cancelled, PlanningError
+from grid_planner.compiled import Array
 from offload_core.cancellation import Cancellation
 from offload_core.codes import InvalidRequest, code_of
 from offload_core.futures import attempted, mapped
@@ -39,7 +41,7 @@ class Planning(NamedTuple):
         deadline = time.monotonic() + (timeout or self.settings.timeout)
         return Request(tuple(start), tuple(goal), deadline, urgent, self.settings.shorten)
 
-    def path(self, points: Any, frame: str, orientation: Quaternion) -> Any:
+    def path(self, points: Array, frame: str, orientation: Quaternion) -> Path:
         return messages.path(points, frame, self.clock.now().to_msg(), orientation)
 
 
@@ -59,9 +61,28 @@ def fly_to(planning: Planning, pose: PoseStamped) -> None:
     PathJob(planning, goal, Cancellation(), keeps_height=pose.pose.position.z == 0)
 
 
-class PathJob:
-    """One goal. It starts at once."""
+class Job:
+    """One goal of any planning action. It starts at once."""
 
+    def __init__(self, planning: Planning) -> None:
+        self._planning, self._began = planning, time.monotonic()
+        self.frame, self.orientation = "", Quaternion()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def path(self, points: Array) -> Path:
+        return self._planning.path(points, self.frame, self.orientation)
+
+    def _failure(self, kind: Any, error: PlanningError) -> Any:
+        result = kind(error_code=code_of(error), error_msg=str(error))
+        result.planning_time = messages.duration(self.seconds)
+        result.path.header.frame_id = self.frame
+        return result
+
+
+class PathJob(Job):
     def __init__(
         self,
         planning: Planning,
@@ -71,21 +92,17 @@ class PathJob:
         *,
         keeps_height: bool = False,
     ) -> None:
-        self._planning, self._goal, self._target = planning, goal, target
-        self._began, self.frame, self.orientation = time.monotonic(), "", Quaternion()
+        super().__init__(planning)
+        self._goal, self._target = goal, target
         self.outcome = attempted(lambda: self._submit(self._ends(keeps_height), cancel))
         if goal.follow and planning.flight is not None:
             course = mapped(self.outcome, self._course)
             planning.flight.adopt(course, cancel, self._replan, self.orientation)
 
-    @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._began
-
     def result(self, outcome: Outcome) -> PlanPath.Result:
         route, search_seconds, queue_seconds, prepared = outcome.answer
         return PlanPath.Result(
-            path=self._planning.path(route.points, self.frame, self.orientation),
+            path=self.path(route.points),
             cost=route.cost,
             planned_by=outcome.planned_by,
             planning_time=messages.duration(self.seconds),
@@ -96,11 +113,7 @@ class PathJob:
         )
 
     def failure(self, error: PlanningError) -> PlanPath.Result:
-        result = PlanPath.Result(error_code=code_of(error), error_msg=str(error))
-        result.planning_time, result.path.header.frame_id = (
-            messages.duration(self.seconds),
-            self.frame,
-        )
+        result = self._failure(PlanPath.Result, error)
         if isinstance(error, Cancelled):
             result.expanded, result.search_time = error.expanded, error.seconds
         return result

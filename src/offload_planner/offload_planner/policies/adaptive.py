@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from offload_core.place import LOCAL, ServerStatus
-from offload_planner.policies.policy import Choice, Prediction, Situation
+from offload_planner.policies.policy import Choice, Situation
 from offload_planner.prediction.predictor import Forecast, Predictor
 from offload_planner.trial import Trial
 
@@ -16,7 +16,7 @@ _WORTH_A_RACE = 0.008  # the expected loss from a wrong choice, as a share of th
 _STALE_DRONE, _STALE_SERVER = 7, 9  # requests after which a pace is measured again
 _SAMPLE_SECONDS = 0.012  # longer than a scheduler's time slice, so that a busy CPU shows
 _HOPED_SPEED_UP = 8.0  # of a server that may have recovered, over the drone
-_OVERDUE_DEVIATIONS = 2.5
+_OVERDUE_DEVIATIONS, _SURE_DEVIATIONS = 2.5, 5.0
 
 
 class Adaptive:
@@ -28,12 +28,11 @@ class Adaptive:
     def choose(self, situation: Situation) -> Choice:
         predictor, request, objective = self._predictor, situation.request, situation.objective
         effort = predictor.efforts.estimate(situation.map.planner, request.start, request.goal)
-        local = predictor.local(effort)
-        predictions = {LOCAL: Prediction(local.seconds, local.deviation)}
+        predictions = predictor.forecasts(effort, situation.servers)
+        local = predictions[LOCAL]
         best: tuple[float, ServerStatus, Forecast] | None = None
         for server in situation.servers:
-            remote = predictor.remote(effort, server)
-            predictions[server.name] = Prediction(remote.seconds, remote.deviation)
+            remote = predictions[server.name]
             cost = objective.cost(remote.seconds, objective.radio_power * remote.link)
             if best is None or cost < best[0]:
                 best = cost, server, remote
@@ -45,7 +44,7 @@ class Adaptive:
         starts, sample = {server.name: 0.0, LOCAL: 0.0}, 0.0
         if not self._is_worth_a_race(local, remote, cost, server, objective.energy_weight):
             if favourite == LOCAL:
-                starts = _local_first(local, remote, server, predictions[LOCAL])
+                starts = _local_first(local, remote, server)
             else:
                 starts[LOCAL] = _when_overdue(local, remote, server)
                 sample = _SAMPLE_SECONDS if predictor.pace(LOCAL).unseen >= _STALE_DRONE else 0.0
@@ -73,7 +72,8 @@ class Adaptive:
         )
         paces = local.search * local.pace_doubt, remote.search * remote.pace_doubt
         doubt = math.hypot(work, *paces, remote.link_doubt, remote.queue)
-        lead = abs(cost - local.seconds) / doubt
+        if (lead := abs(cost - local.seconds) / doubt) > _SURE_DEVIATIONS:
+            return False
         loss = doubt * (math.exp(-lead * lead / 2) / 2.5066 - lead * math.erfc(lead / 1.4142) / 2)
         price = _WORTH_A_RACE * _MOST_SAVED / self._races + energy
         return loss > price * min(cost, local.seconds) + 0.0002
@@ -95,11 +95,9 @@ def _when_overdue(local: Forecast, remote: Forecast, server: ServerStatus) -> fl
     return min(expected, 0.5 * local.search + 2e-3 * server.rtt_ms + 0.025)
 
 
-def _local_first(
-    local: Forecast, remote: Forecast, server: ServerStatus, expected: Prediction
-) -> dict[str, float]:
+def _local_first(local: Forecast, remote: Forecast, server: ServerStatus) -> dict[str, float]:
     """A search that runs far over is larger than it looked, so a faster server may yet win."""
     if remote.search > 0.7 * local.search:
         return {LOCAL: 0.0}
-    overdue = expected.seconds + min(_OVERDUE_DEVIATIONS * expected.deviation, expected.seconds / 2)
+    overdue = local.seconds + min(_OVERDUE_DEVIATIONS * local.deviation, local.seconds / 2)
     return {LOCAL: 0.0, server.name: max(overdue, remote.link + remote.queue)}

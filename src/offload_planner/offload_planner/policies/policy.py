@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+import msgspec
 
 from map_monitor.effort import Effort
 from map_monitor.keeper import MapState
 from offload_core.place import Request, ServerStatus
 from offload_planner.objective import Objective
+from offload_planner.prediction.predictor import Forecast
 from offload_planner.trial import Trial
 
 RACE = "race"
 
 
-class Situation(NamedTuple):
+class Situation(msgspec.Struct, frozen=True):
     map: MapState
     request: Request
     servers: Sequence[ServerStatus]  # those that may take the request
@@ -26,17 +29,12 @@ class Situation(NamedTuple):
         return self.map.predicted_depth(self.request)
 
 
-class Prediction(NamedTuple):
-    seconds: float
-    deviation: float
-
-
-class Choice(NamedTuple):
+class Choice(msgspec.Struct, frozen=True):
     """The first valid answer wins. The drone steps in by itself when every server has failed."""
 
     favourite: str  # a place, or RACE
     starts: Mapping[str, float]  # seconds after which each place starts, if there is no answer yet
-    predictions: Mapping[str, Prediction] = {}
+    predictions: Mapping[str, Forecast] = {}
     sample_seconds: float = 0.0  # search locally this long at once, only to measure the drone
     watched: str | None = None  # a server that may finish even if it loses, to be measured
     effort: Effort | None = None

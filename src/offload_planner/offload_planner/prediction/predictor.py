@@ -7,16 +7,17 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
 from cloud_bridge.map_sync import LARGEST_CARRIED_BYTES
-from map_monitor.effort import Effort, EffortMaps
+from map_monitor.effort import Effort
+from map_monitor.effort_maps import EffortMaps
 from offload_core import stored
 from offload_core.place import LOCAL, ServerStatus
 from offload_planner.prediction.pace import Pace
-from offload_planner.prediction.work import WorkModel, overhead
+from offload_planner.prediction.work import Work, WorkModel, overhead
 from offload_planner.trial import Trial
 
 FILE_NAME = "adaptive.json"
@@ -30,24 +31,25 @@ _SERVER_ADVANTAGE = math.log(2)  # assumed of a server that has not been tried
 _PREPARED_WORK = -1.5  # log of the share of work that is assumed to remain on a prepared map
 
 
-class Forecast(NamedTuple):
+class Forecast(msgspec.Struct, frozen=True):
     """Seconds, and the standard deviations that go with them."""
 
+    seconds: float  # in all
+    deviation: float
     search: float
     work_doubt: float  # relative; shared by all places that do the same search
     pace_doubt: float  # relative
     link: float  # all that is not searching or queueing
     link_doubt: float
-    queue: float = 0.0
+    queue: float
 
-    @property
-    def seconds(self) -> float:
-        return self.search + self.link + self.queue
 
-    @property
-    def deviation(self) -> float:
-        own = self.search * math.hypot(self.work_doubt, self.pace_doubt)
-        return math.hypot(own, self.link_doubt, self.queue)
+def _forecast(work: Work, pace: Pace, link: float, link_doubt: float, queue: float) -> Forecast:
+    search, pace_doubt = work.amount * math.exp(pace.level), pace.doubt
+    link += pace.link_excess
+    deviation = math.hypot(search * work.doubt, search * pace_doubt, link_doubt, queue)
+    seconds = search + link + queue
+    return Forecast(seconds, deviation, search, work.doubt, pace_doubt, link, link_doubt, queue)
 
 
 class Learned(msgspec.Struct):
@@ -74,22 +76,18 @@ class Predictor:
         paces = self._learned.paces
         return paces.get(place) or Pace(paces[LOCAL].level - _SERVER_ADVANTAGE)
 
-    def local(self, effort: Effort) -> Forecast:
-        (work, doubt), pace = self._learned.plain.predict(effort), self._learned.paces[LOCAL]
-        link = _LOCAL_DELAY + pace.link_excess
-        return Forecast(work * math.exp(pace.level), doubt, pace.doubt, link, 0.0)
-
-    def remote(self, effort: Effort, server: ServerStatus) -> Forecast:
-        prepared = server.prepared and not server.unsynced_bytes
-        model, pace = (
-            self._learned.prepared if prepared else self._learned.plain,
-            self.pace(server.name),
-        )
-        work, doubt = model.predict(effort)
-        link, link_doubt = _link_seconds(server)
-        link, link_doubt = link + pace.link_excess, link_doubt + abs(pace.link_excess)
-        search = work * math.exp(pace.level)
-        return Forecast(search, doubt, pace.doubt, link, link_doubt, server.queue_wait)
+    def forecasts(self, effort: Effort, servers: Sequence[ServerStatus]) -> dict[str, Forecast]:
+        """By place, for the drone and each of those servers."""
+        learned = self._learned
+        plain = learned.plain.predict(effort)
+        forecasts = {LOCAL: _forecast(plain, learned.paces[LOCAL], _LOCAL_DELAY, 0.0, 0.0)}
+        for server in servers:
+            prepared, pace = server.prepared and not server.unsynced_bytes, self.pace(server.name)
+            work = learned.prepared.predict(effort) if prepared else plain
+            link, doubt = _link_seconds(server)
+            doubt += abs(pace.link_excess)
+            forecasts[server.name] = _forecast(work, pace, link, doubt, server.queue_wait)
+        return forecasts
 
     def learn(
         self, effort: Effort, trials: Sequence[Trial], servers: Sequence[ServerStatus]

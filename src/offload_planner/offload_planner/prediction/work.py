@@ -6,27 +6,40 @@ import math
 from typing import Annotated
 
 import msgspec
-import numpy as np
 
-from map_monitor.effort import Effort
+from map_monitor.effort import Effort, Triple
 
 # Work is counted in expansions. Setting a search up, and shortening its path, cost this many.
 _FIXED_WORK, _WORK_A_CELL = 5000.0, 6.0
-_DRIFT = 0.0005  # variance that each weight gains with each search, so that it can follow a new map
+# Variance that each weight gains with each search, so that it can follow a new map.
+_DRIFT = ((5e-4, 0.0, 0.0), (0.0, 5e-5, 0.0), (0.0, 0.0, 5e-5))
 _LEAST_NOISE = 0.1
-Triple = tuple[float, float, float]
+
+
+class Work(msgspec.Struct, frozen=True):
+    amount: float
+    doubt: float  # the standard deviation of its logarithm
 
 
 def overhead(effort: Effort) -> float:
     return _FIXED_WORK + _WORK_A_CELL * effort.distance * min(effort.detour, 2.0)
 
 
-def _inputs(effort: Effort) -> tuple[float, float, Triple]:
+def _inputs(effort: Effort, fixed: float) -> tuple[float, float, Triple]:
     """The uncorrected work, the share of it that is in doubt, and what corrects that share."""
-    work = effort.cells + overhead(effort)
+    work = effort.cells + fixed
     share = effort.cells / work + 0.1
     size, detour = math.log(work / 1e5), math.log(effort.detour - 0.98) + 1.5
     return work, share, (share, share * size, share * detour)
+
+
+def _dot(a: Triple, b: Triple) -> float:
+    """On three numbers, NumPy would take ten times as long."""
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def _plus(a: Triple, b: Triple, times: float) -> Triple:
+    return a[0] + times * b[0], a[1] + times * b[1], a[2] + times * b[2]
 
 
 class WorkModel(msgspec.Struct):
@@ -40,28 +53,32 @@ class WorkModel(msgspec.Struct):
     )
     noise: Annotated[float, msgspec.Meta(gt=0, le=10)] = 0.4
 
-    def predict(self, effort: Effort) -> tuple[float, float]:
-        """The work, and the standard deviation of its logarithm."""
-        work, share, (a, b, c) = _inputs(effort)
-        weights = self.weights
-        correction = min(max(weights[0] * a + weights[1] * b + weights[2] * c, -9.0), 9.0)
+    def predict(self, effort: Effort) -> Work:
+        work, share, inputs = _inputs(effort, fixed := overhead(effort))
+        correction = _dot(self.weights, inputs)
+        amount = work * math.exp(
+            correction if -9 < correction < 9 else math.copysign(9, correction)
+        )
         doubt = share * math.sqrt(self.noise**2 + abs(self.covariance[0][0]))
-        return max(work * math.exp(correction), overhead(effort)), doubt
+        return Work(amount if amount > fixed else fixed, doubt)
 
     def learn(self, effort: Effort, expanded: int) -> None:
-        work, share, inputs = _inputs(effort)
-        x, covariance = (
-            np.array(inputs),
-            np.array(self.covariance) + _DRIFT * np.diag([1, 0.1, 0.1]),
+        work, share, inputs = _inputs(effort, fixed := overhead(effort))
+        covariance = [
+            _plus(row, drift, 1.0) for row, drift in zip(self.covariance, _DRIFT, strict=True)
+        ]
+        surprise = math.log((expanded + fixed) / work) - _dot(self.weights, inputs)
+        spread = (
+            _dot(covariance[0], inputs),
+            _dot(covariance[1], inputs),
+            _dot(covariance[2], inputs),
         )
-        surprise = math.log((expanded + overhead(effort)) / work) - x @ self.weights
-        spread = covariance @ x
         # The floor keeps tiny searches, which the estimate cannot resolve, from steering it.
-        variance = x @ spread + (self.noise * max(share, 0.5)) ** 2
-        surprise = float(np.clip(surprise, -3 * variance**0.5, 3 * variance**0.5))
-        self.weights = tuple((self.weights + spread * surprise / variance).tolist())
+        variance = abs(_dot(inputs, spread)) + (self.noise * max(share, 0.5)) ** 2
+        surprise = min(max(surprise, -3 * variance**0.5), 3 * variance**0.5)
+        self.weights = _plus(self.weights, spread, surprise / variance)
         self.covariance = tuple(
-            map(tuple, (covariance - np.outer(spread, spread) / variance).tolist())
+            _plus(row, spread, -own / variance) for row, own in zip(covariance, spread, strict=True)
         )
         squared = self.noise**2 + 0.08 * share**2 * ((surprise / share) ** 2 - self.noise**2)
         self.noise = min(max(math.sqrt(squared), _LEAST_NOISE), 3.0)

@@ -1,0 +1,75 @@
+"""A drone in a process of its own, whose disk fills or which is killed while it writes."""
+
+import contextlib
+import resource
+import sqlite3
+import subprocess
+import sys
+
+from offload_planner import decision_log
+from offload_tools.logged import Logged
+from support import eventually
+
+DRONE = """
+import sys, time
+from pathlib import Path
+from grid_planner import Grid, PlannerSettings
+from offload_core.place import Request
+from offload_core.settings import DecisionSettings, LinkSettings
+from offload_planner.decision_log import DecisionLog
+from offload_tools.standalone import Standalone
+
+folder = Path(sys.argv[1])
+settings = PlannerSettings(), LinkSettings(), DecisionSettings(state_dir=str(folder))
+system, log = Standalone(Grid([[0] * 9] * 9, 1.0), *settings), DecisionLog(folder, 64, list)
+system.dispatcher.observers.append((decisions := []).append)
+while True:
+    outcome = system.dispatcher.submit(Request((1, 1), (7, 1), time.monotonic() + 60)).result()
+    log.write(decisions[-1:] * 20)
+    system.predictor.save()
+    print(outcome.answer.route.cost, flush=True)
+"""
+
+
+@contextlib.contextmanager
+def drone(folder):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([sys.executable, "-c", DRONE, folder], text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def lines(process, count):
+    return [process.stdout.readline().strip() for _ in range(count)]
+
+
+def intact_decisions(folder):
+    file = folder / decision_log.FILE_NAME
+    count = len(Logged.read(file).decisions)
+    with contextlib.closing(sqlite3.connect(file)) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+    assert not list(folder.glob("*.unusable-*"))
+    return count
+
+
+def test_kills_lose_nothing_that_was_logged(tmp_path):
+    logged = 0
+    for answers in (5, 12, 30):
+        with drone(tmp_path) as process:
+            assert set(lines(process, answers)) == {"6.0"}
+        assert intact_decisions(tmp_path) >= logged + 20 * (answers - 2)
+        logged = intact_decisions(tmp_path)
+
+
+def test_a_disk_that_fills_stops_no_planning_and_logging_resumes(tmp_path):
+    with drone(tmp_path) as process:
+        lines(process, 10)
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (100, resource.RLIM_INFINITY))
+        eventually(lambda: "adaptive.json could not be saved" in lines(process, 1)[0])
+        assert lines(process, 50).count("6.0") >= 20
+        assert (tmp_path / "adaptive.json").read_text().endswith("}")
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        eventually(lambda: set(lines(process, 100)) == {"6.0"})
+    assert intact_decisions(tmp_path) >= 20 * 100
