@@ -73,14 +73,16 @@ def _read_map_server(file: Path) -> Grid:
         fields["mode"] = fields["mode"].lower()
     described = msgspec.convert(fields, _Description, strict=False)
     grey, alpha = _read_image(file.parent / Path(described.image).expanduser())
-    cells = _value_of_each_grey(described)[grey]
+    cells = np.asarray(grey.point(_value_of_each_grey(described).view(np.uint8).tolist())).view(
+        np.int8
+    )
     if alpha is not None and described.mode != "raw":
-        cells[alpha < 255] = UNKNOWN
+        cells = np.where(np.asarray(alpha) < 255, np.int8(UNKNOWN), cells)
     x, y, yaw = described.origin
     return Grid(cells[::-1], described.resolution, (x, y, 0.0), yaw)
 
 
-def _read_image(file: Path) -> tuple[Array, Array | None]:
+def _read_image(file: Path) -> tuple[Image.Image, Image.Image | None]:
     """Brightness and, if there is any, opacity: both from 0 to 255."""
     try:
         with warnings.catch_warnings():
@@ -89,11 +91,12 @@ def _read_image(file: Path) -> tuple[Array, Array | None]:
         with image:
             check_size(*image.size)
             if image.mode.startswith("I"):  # Pillow would clip 16 bits, not scale them
-                return ((np.asarray(image, np.uint32) + 128) // 257).astype(np.uint8), None
+                scaled = (np.asarray(image, np.uint32) + 128) // 257
+                return Image.fromarray(scaled.astype(np.uint8)), None
             if not image.has_transparency_data:
-                return np.asarray(image.convert("L")), None
+                return image.convert("L"), None
             grey, alpha = image.convert("RGBA").convert("LA").split()
-            return np.asarray(grey), np.asarray(alpha)
+            return grey, alpha
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InvalidMap(f"image {file}: {getattr(error, 'strerror', None) or error}") from None
 

@@ -42,18 +42,16 @@ def paint(
 
 @kernel
 def mark_smooth(
-    box: Box, terrain: Array, height: int, plane: int, most_beside: Array, scratch: Array
+    box: Box, terrain: Array, height: int, plane: int, cost_weight: float, scratch: Array
 ) -> None:
-    """Set or clear SMOOTH on the map cells in a box.
-
-    `most_beside` gives the dearest cost allowed round a cell, by the cheapest that is there.
-    `scratch` has two rows.
-    """
+    """Set or clear SMOOTH on the map cells in a box. `scratch` has two rows."""
+    ratio, headroom = np.float32(SMOOTH_RATIO), np.float32((SMOOTH_RATIO - 1) * 100 / cost_weight)
     count, slices = box.x1 - box.x0, 1 if plane else 0
     lows, highs = scratch[0], scratch[1]
     for y in range(box.y0, box.y1):
         row = padded_row(y, height, plane)
-        lows[: count + 2], highs[: count + 2] = BLOCKED, 0
+        for x in range(count + 2):
+            lows[x], highs[x] = BLOCKED, 0
         for dz in range(-slices, slices + 1):
             for dy in range(-1, 2):
                 near = terrain[row + dz * plane + dy][box.x0 :]
@@ -65,12 +63,5 @@ def mark_smooth(
             low = min(lows[x], lows[x + 1], lows[x + 2])
             high = max(highs[x], highs[x + 1], highs[x + 2])
             cost = np.uint8(own[x] & (SMOOTH - 1))
-            smooth = (high <= most_beside[low]) & ((cost != 0) | (high == 0))
-            own[x] = cost | SMOOTH * smooth
-
-
-def most_beside(cost_weight: float) -> Array:
-    """The table for `mark_smooth`."""
-    weights = 1 + cost_weight * np.arange(BLOCKED) / 100
-    dearest = np.searchsorted(weights, SMOOTH_RATIO * weights, "right") - 1
-    return np.append(dearest, 0).astype(np.uint8)
+            alike = (np.float32(high) <= ratio * np.float32(low) + headroom) & (high != BLOCKED)
+            own[x] = cost | SMOOTH if alike & ((cost != 0) | (high == 0)) else cost

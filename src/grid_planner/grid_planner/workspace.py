@@ -37,7 +37,6 @@ class Workspace:
     def __init__(self, grid: Grid, settings: PlannerSettings) -> None:
         self._may_jump, self._height = settings.method == "auto" and grid.flat, grid.height
         self._prices = float(settings.cost_weight), float(settings.climb_cost)
-        self._most_beside = terrain.most_beside(settings.cost_weight)
         self._bordered = np.full([side + 2 for side in grid.shape], BLOCKED, np.uint8)
         self.stride, self.plane = grid.width + 2, 0 if grid.flat else grid.height + 2
         self._terrain = self._bordered.reshape(-1, self.stride)
@@ -104,7 +103,7 @@ class Workspace:
             for box in boxes:
                 near = box._replace(y0=box.y0 + rows, y1=box.y1 + rows).grown(1, shape)
                 terrain.mark_smooth(
-                    near, self._terrain, self._height, self.plane, self._most_beside, scratch
+                    near, self._terrain, self._height, self.plane, self._prices[0], scratch
                 )
         self._stops_are_stale |= stale
 
