@@ -34,10 +34,8 @@ def main() -> None:
 
     keep_to_loopback()
     rclpy.init(args=["--ros-args", "-r", "__ns:=/bench"])
-    node, executor = (
-        rclpy.create_node("client", start_parameter_services=False),
-        SingleThreadedExecutor(),
-    )
+    node = rclpy.create_node("client", start_parameter_services=False)
+    executor = SingleThreadedExecutor()
     executor.add_node(node)
     client = ActionClient(node, PlanPath, "plan_path")
 

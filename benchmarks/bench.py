@@ -37,7 +37,8 @@ class Bench(contextlib.ExitStack):
 
 
 def run_parts(name: str, description: str | None, *parts: Callable[[Bench], Rows]) -> None:
-    flags, named = parser(description), {part.__name__: part for part in parts}
+    flags = parser(description)
+    named = {part.__name__: part for part in parts}
     flags.add_argument("--only", nargs="+", choices=named, default=list(named))
     arguments = flags.parse_args()
     report = Report(arguments.out, name)

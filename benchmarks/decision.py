@@ -68,10 +68,8 @@ def train(
     samples = []
     for grid, link in itertools.product(grids, links.values()):
         rig.link.set(link(400))
-        servers, deciding = (
-            LinkSettings(cloud=(rig.link.address,)),
-            DecisionSettings("local", state_dir=str(folder)),
-        )
+        servers = LinkSettings(cloud=(rig.link.address,))
+        deciding = DecisionSettings("local", state_dir=str(folder))
         with contextlib.closing(Standalone(grid, PlannerSettings(), servers, deciding)) as system:
             system.fleet.wait_until_synced(60)
             requests = generated.mixed_requests(system.maps.current().planner, 20, len(samples))
@@ -123,7 +121,8 @@ class Squadron(contextlib.ExitStack):
 def fly(
     squadron: Squadron, grids: list[Grid], link: Link, count: int, seed: int
 ) -> Iterator[Sample]:
-    clock, warm_up = itertools.count(), WARM_UP // len(grids)
+    clock = itertools.count()
+    warm_up = WARM_UP // len(grids)
     for grid in grids:
         requests = generated.mixed_requests(
             squadron.show(grid), warm_up + count // len(grids), seed
@@ -141,10 +140,8 @@ def mean_ms(samples: list[Sample], policy: str = "") -> float:
 
 
 def condition_row(name: str, samples: list[Sample]) -> list[object]:
-    pays, over = (
-        np.mean([s.offloading_pays for s in samples]),
-        mean_ms(samples, "adaptive") / mean_ms(samples) - 1,
-    )
+    pays = np.mean([s.offloading_pays for s in samples])
+    over = mean_ms(samples, "adaptive") / mean_ms(samples) - 1
     return [
         name,
         f"{pays:.0%}",
@@ -173,7 +170,9 @@ def policy_row(policy: str, samples: list[Sample]) -> list[object]:
 
 
 def recovery(rig: Rig, grid: Grid, folder: Path, seed: int) -> Iterator[list[object]]:
-    policies, near, far = ["local", "cloud", "adaptive"], Conditions(20), Conditions(400)
+    policies = ["local", "cloud", "adaptive"]
+    near = Conditions(20)
+    far = Conditions(400)
     changes = [
         ("", 1, near),
         ("CPU 1× to 8×", 8, near),
@@ -207,7 +206,8 @@ def main() -> None:
     flags.add_argument("--seed", type=int, default=7, help="The policy was tuned on seed 0")
     arguments = flags.parse_args()
     logging.disable(logging.WARNING)
-    report, seed = Report(arguments.out, "decision" + "-voxels" * arguments.voxels), arguments.seed
+    report = Report(arguments.out, "decision" + "-voxels" * arguments.voxels)
+    seed = arguments.seed
     links: dict[str, Link] = {"steady": lambda _: STEADY}
     links |= {file.stem: Trace(file).at for file in sorted(arguments.data.glob("links/*.csv"))}
 
@@ -218,7 +218,8 @@ def main() -> None:
         trees = {
             f"{file.name}, ": [load_map(file)] for file in sorted(arguments.data.glob("voxel/*.bt"))
         }
-        maps, taught_on = trees, [generated.voxel_city(200, 1000)]
+        maps = trees
+        taught_on = [generated.voxel_city(200, 1000)]
     else:
         maps = {"": [real("f1tenth_levine"), generated.city(2000, seed)]}
         taught_on = [real("nav2_warehouse"), generated.city(2000, 1000)]

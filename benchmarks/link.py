@@ -60,13 +60,16 @@ def monitor(bench: Bench) -> Rows:
     links = [bench.own(EmulatedLink(port, each, seed)) for seed, each in enumerate(STEADY)]
     fleets = [(bench.drone(link.address), time.sleep(0.511))[0] for link in links]
     time.sleep(10)
-    before, samples, began = [link.carried() for link in links], [], time.monotonic()
+    before = [link.carried() for link in links]
+    samples = []
+    began = time.monotonic()
     while time.monotonic() < began + 120:
         samples.append([fleet.statuses()[0] for fleet in fleets])
         time.sleep(0.5)
     for link, bytes_before, seen in zip(links, before, zip(*samples, strict=True), strict=True):
         figures = [(s.rtt_ms, s.loss_percent, s.speed_mbps) for s in seen]
-        (rtt, loss, speed), set_to = np.nanmean(figures, axis=0), link.conditions
+        rtt, loss, speed = np.nanmean(figures, axis=0)
+        set_to = link.conditions
         rates = np.subtract(link.carried(), bytes_before) / 120
         name = f"{set_to.rtt_ms} ms, {set_to.loss:.0%} each way, {set_to.mbps} Mbit/s"
         losses = f"{loss:.1f} ({100 * (1 - (1 - set_to.loss) ** 2):.1f})"
@@ -80,9 +83,11 @@ def sync(bench: Bench) -> Rows:
     from offload_core.ros.messages import occupancy_grid
 
     yield "Step", "Bytes up", "ms"
-    conditions, planner = Conditions(40, 0, 20), Planner(generated.city(4000, 7))
+    conditions = Conditions(40, 0, 20)
+    planner = Planner(generated.city(4000, 7))
     link = bench.own(EmulatedLink(bench.server().port, conditions))
-    fleet, rng = bench.drone(link.address), np.random.default_rng(7)
+    fleet = bench.drone(link.address)
+    rng = np.random.default_rng(7)
     fleet.wait_until_synced(10)
     time.sleep(1)
 
@@ -95,7 +100,8 @@ def sync(bench: Bench) -> Rows:
         assert fleet.wait_until_synced(60)
 
     yield "The whole map, the first time", *cost(synced)
-    short, steps = generated.random_requests(planner, 1, 7, far=10)[0], []
+    short = generated.random_requests(planner, 1, 7, far=10)[0]
+    steps = []
     for _ in range(15):
         planner = planner.updated(rng.integers(0, 101, (64, 64)), at=rng.integers(0, 3900, 2))
         steps.append(cost(synced))
@@ -136,13 +142,15 @@ def sync(bench: Bench) -> Rows:
 
 def overhead(bench: Bench) -> Rows:
     yield "Link RTT, ms", "Beyond RTT and search: median, ms", "p95"
-    planner, port = Planner(generated.city(1000, 7)), bench.server().port
+    planner = Planner(generated.city(1000, 7))
+    port = bench.server().port
     for rtt_ms in (5, 50):
         fleet = bench.drone(bench.own(EmulatedLink(port, Conditions(rtt_ms))).address, planner)
         fleet.wait_until_synced(10)
         extra = []
         for ends in generated.random_requests(planner, 80, 7):
-            began, answer = time.perf_counter(), ask(fleet, planner, ends).result()
+            began = time.perf_counter()
+            answer = ask(fleet, planner, ends).result()
             extra.append(1e3 * (time.perf_counter() - began - answer.search_seconds) - rtt_ms)
         yield rtt_ms, *np.percentile(extra, [50, 95])
 
@@ -156,7 +164,8 @@ def fleet_load(bench: Bench) -> Rows:
         "Less the drones' own CPU",
         "Fewest and most for one drone",
     )
-    planner, server = Planner(generated.city(2000, 7)), bench.server()
+    planner = Planner(generated.city(2000, 7))
+    server = bench.server()
     requests = generated.random_requests(planner, 100, 7, near=100)
     fleets = [bench.drone(server.address, planner)]
     fleets[0].wait_until_synced(30)
@@ -194,8 +203,11 @@ def fleet_load(bench: Bench) -> Rows:
 def faults(bench: Bench) -> Rows:
     """The default policy, on a drone emulated 8× slower, over 40 ms and 20 Mbit/s."""
     yield "Link", "Requests", "Valid paths", "Offloaded", "Within 2 × local + 2 × RTT + 50 ms"
-    good, rng, server = Conditions(40, 0, 20), random.Random(7), bench.server()
-    link, grid = bench.own(EmulatedLink(server.port, good)), generated.city(1000, 7)
+    good = Conditions(40, 0, 20)
+    rng = random.Random(7)
+    server = bench.server()
+    link = bench.own(EmulatedLink(server.port, good))
+    grid = generated.city(1000, 7)
     deciding = DecisionSettings(state_dir=bench.enter_context(tempfile.TemporaryDirectory()))
     servers = LinkSettings(cloud=(link.address,))
     system = bench.own(Standalone(grid, PlannerSettings(), servers, deciding, Slowed(8)))
@@ -225,10 +237,12 @@ def faults(bench: Bench) -> Rows:
         link.set(good)
 
     for name, trouble in (("100 cuts, kills and restarts", mishaps), ("30% loss each way", lossy)):
-        thread, results = threading.Thread(target=trouble), []
+        thread = threading.Thread(target=trouble)
+        results = []
         thread.start()
         while thread.is_alive():
-            index, began = rng.randrange(len(requests)), time.monotonic()
+            index = rng.randrange(len(requests))
+            began = time.monotonic()
             bound = 2 * local[index] + 2e-3 * system.fleet.statuses()[0].rtt_ms + 0.05
             answer, place = system.dispatcher.submit(Request(*requests[index], began + 10)).result()
             in_time = time.monotonic() - began <= bound
@@ -239,7 +253,8 @@ def faults(bench: Bench) -> Rows:
 
 def outages(bench: Bench) -> Rows:
     yield "Outage, s", "RTT, ms", "Read as down after, s", "First offloaded answer after its end, s"
-    planner, port = Planner(generated.city(500, 7)), bench.server().port
+    planner = Planner(generated.city(500, 7))
+    port = bench.server().port
     ends = generated.random_requests(planner, 1, 7, far=5)[0]
 
     def outage(seconds: float, rtt_ms: int) -> tuple[object, ...]:

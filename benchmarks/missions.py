@@ -75,7 +75,8 @@ def problem_of(seconds: Any) -> Problem:
 
 def solvers(_bench: Bench) -> Rows:
     yield "Legs", "Solver, ms", "`phypo` policy, ms", "Its finish time over the solver's"
-    rng, learned = np.random.default_rng(7), phypo.Phypo()
+    rng = np.random.default_rng(7)
+    learned = phypo.Phypo()
     assignment.warm_up()
     for legs in (10, 50, 200):
         rows = []
@@ -110,16 +111,17 @@ def fifty_legs(bench: Bench) -> Rows:
         )
         system = drone(bench, grid, link, slowdowns[0])
         for name, seed in (("first", 7), ("second", 8)):
-            points, terms = (
-                waypoints(system.maps.current().planner, 50, seed),
-                Request((), (), math.inf),
-            )
-            began, legs = time.perf_counter(), system.missions.submit(points, terms).result().legs
-            live, planner = time.perf_counter() - began, system.maps.current().planner
+            points = waypoints(system.maps.current().planner, 50, seed)
+            terms = Request((), (), math.inf)
+            began = time.perf_counter()
+            legs = system.missions.submit(points, terms).result().legs
+            live = time.perf_counter() - began
+            planner = system.maps.current().planner
             bare = np.array(
                 [seconds_of(partial(planner.plan, *leg, shorten=True)) for leg in pairwise(points)]
             )
-            took, paces = np.array([leg.answer.search_seconds for leg in legs]), []
+            took = np.array([leg.answer.search_seconds for leg in legs])
+            paces = []
             for tier, slowdown in zip(TIERS, slowdowns, strict=True):
                 own = np.array([leg.planned_by == tier for leg in legs])
                 paces.append(took[own].sum() / bare[own].sum() if own.any() else slowdown)
@@ -149,7 +151,9 @@ def ten_drones(bench: Bench) -> Rows:
         systems = [drone(bench, grid, link, 24) for _ in range(10)]
 
         def fly(system: Standalone, seed: int) -> list[tuple[bool, bool]]:
-            rng, began, results = random.Random(seed), time.monotonic(), []
+            rng = random.Random(seed)
+            began = time.monotonic()
+            results = []
             for turn in range(11):
                 time.sleep(max(began + 3 * turn + rng.uniform(0, 2) - time.monotonic(), 0))
                 terms = Request((), (), time.monotonic() + 1.0, urgent=rng.random() < 1 / 3)

@@ -47,7 +47,8 @@ def cpu_seconds(pid: int) -> float:
 
 def commands(bench: Bench) -> Rows:
     yield "Command", "Measured"
-    folder, maps = Path(bench.enter_context(tempfile.TemporaryDirectory())), bench.data / "rosmaps"
+    folder = Path(bench.enter_context(tempfile.TemporaryDirectory()))
+    maps = bench.data / "rosmaps"
     warehouse = f"plan {maps}/nav2_warehouse/warehouse.yaml --state-dir {folder}"
     voxels = bench.data / "voxel/DA1.3dmap"
     np.savetxt(folder / "m.csv", np.tile([(0.0, 0.0), (1.0, 1.0)], (5000, 1)), delimiter=",")
@@ -104,11 +105,9 @@ def long_run(bench: Bench) -> Rows:
     """Over ROS, with a new map after every 100 requests. The drone is 8× slower."""
     figures = "Median, ms", "p99, ms", "Drone, MB", "Server, MB", "Threads"
     yield "Requests", "Unanswered", "Wrong", "Offloaded", *figures
-    rig, rng, grid = (
-        bench.enter_context(Rig(Conditions(1))),
-        random.Random(7),
-        generated.city(400, 7),
-    )
+    rig = bench.enter_context(Rig(Conditions(1)))
+    rng = random.Random(7)
+    grid = generated.city(400, 7)
     drone = bench.enter_context(
         RiggedDrone(rig.link, 8, PlannerSettings(), DecisionSettings(log_size=8))
     )
@@ -127,7 +126,8 @@ def long_run(bench: Bench) -> Rows:
                     status_of(pid, "VmRSS") / 1024 for pid in ("self", rig.server.process.pid)
                 )
                 usage.append((*memory, status_of("self", "Threads")))
-            ends, began = rng.choice(requests), time.perf_counter()
+            ends = rng.choice(requests)
+            began = time.perf_counter()
             try:
                 result = drone.client.send(*ends).result(15)
             except futures.TimeoutError:

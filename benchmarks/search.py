@@ -70,7 +70,9 @@ def timed(solve: Callable[..., Any], requests: list[Any]) -> tuple[float, list[A
 
 
 def measure(case: Case) -> dict[str, float]:
-    planner, weights, times = case.planner, weights_of(case.planner), {}
+    planner = case.planner
+    weights = weights_of(case.planner)
+    times = {}
     timed(planner.plan, case.requests)  # the peers, too, get their memory before they are timed
     times[OURS], routes = timed(planner.plan, case.requests)
     costs = [route.cost / planner.grid.resolution for route in routes]
@@ -124,13 +126,13 @@ def other_work(seed: int) -> Iterator[tuple[str, str]]:
     for side, grid in grids.items():
         yield f"`Planner(grid)`, {side}²", f"{median_ms(lambda grid=grid: Planner(grid), 5):.0f} ms"
 
-    large, rng = Planner(grids[4000]), np.random.default_rng(seed)
-    short, changes = generated.random_requests(large, 1, seed, near=0.1, far=8)[0], []
+    large = Planner(grids[4000])
+    rng = np.random.default_rng(seed)
+    short = generated.random_requests(large, 1, seed, near=0.1, far=8)[0]
+    changes = []
     for _ in range(200):
-        patch, at = (
-            rng.choice([0, 30, 100], (64, 64), p=[0.5, 0.49, 0.01]),
-            rng.integers(0, 3900, 2),
-        )
+        patch = rng.choice([0, 30, 100], (64, 64), p=[0.5, 0.49, 0.01])
+        at = rng.integers(0, 3900, 2)
         began = time.perf_counter()
         large = large.updated(patch, at)
         with contextlib.suppress(PlanningError):  # a patch may land on it
@@ -172,7 +174,8 @@ def other_work(seed: int) -> Iterator[tuple[str, str]]:
         "Memory on 2000², with the grid",
         f"{tracemalloc.get_traced_memory()[1] / cells.size:.1f} bytes a cell",
     )
-    seconds, peak = seconds_of(planner.prepare), tracemalloc.get_traced_memory()[1]
+    seconds = seconds_of(planner.prepare)
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     yield "`prepare()` on 2000²", f"{seconds:.1f} s, {peak / cells.size:.0f} bytes a cell in all"
 
@@ -189,7 +192,8 @@ def main() -> None:
     groups: dict[str, list[dict[str, float]]] = {}
     totals: dict[str, list[dict[str, float]]] = {}
     for case in cases(arguments.data, arguments.seed, arguments.largest):
-        times, uniform = measure(case), case.group.startswith("Moving")
+        times = measure(case)
+        uniform = case.group.startswith("Moving")
         groups.setdefault(case.group if uniform else case.name, []).append(times)
         totals.setdefault("All Moving AI" if uniform else "All costmaps", []).append(times)
         if case.planner.grid.size >= 2000**2:

@@ -67,7 +67,8 @@ def graded(side: int, seed: int) -> Grid:
 
 def graph_of(weights: Any) -> Any:
     """Our rule of movement, as a sparse matrix."""
-    padded, edges = np.pad(weights, 1, constant_values=np.inf), []
+    padded = np.pad(weights, 1, constant_values=np.inf)
+    edges = []
     numbers = np.arange(weights.size, dtype=np.int32).reshape(weights.shape)
     for step in np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)]):
         swept = [

@@ -9,10 +9,8 @@ from launch_ros.substitutions import ExecutableInPackage, FindPackageShare
 
 
 def generate_launch_description():
-    offload, headless = (
-        ExecutableInPackage("offload", "offload_tools"),
-        LaunchConfiguration("headless"),
-    )
+    offload = ExecutableInPackage("offload", "offload_tools")
+    headless = LaunchConfiguration("headless")
     fly = [offload, "fly", LaunchConfiguration("map"), "--namespace=/sim", "--stay"]
     options = {"name": "fly", "output": "screen", "on_exit": Shutdown()}
     return LaunchDescription(

@@ -113,10 +113,8 @@ def test_tls_works_and_reports_loss_as_unknown(own, fleet_folder):
 
 def test_handshakes_that_fail_say_why(own, fleet_folder, tmp_path):
     address = own(ServerProcess("--certs", str(fleet_folder / "server"))).wait_until_ready().address
-    stranger, elsewhere = (
-        found(tmp_path / "other") / "alice",
-        found(tmp_path / "far", "planner.invalid"),
-    )
+    stranger = found(tmp_path / "other") / "alice"
+    elsewhere = found(tmp_path / "far", "planner.invalid")
     with pytest.raises(ServerUnreachable, match="another authority"):
         dial(address, stranger)
     with pytest.raises(ServerUnreachable, match="uses certificates"):
@@ -134,10 +132,8 @@ def test_handshakes_that_fail_say_why(own, fleet_folder, tmp_path):
 
 
 def test_a_drones_certificate_cannot_serve(own, fleet_folder):
-    address, bob = (
-        Address.parse(f"127.0.0.1:{free_port()}"),
-        Credentials.read(str(fleet_folder / "bob"), None),
-    )
+    address = Address.parse(f"127.0.0.1:{free_port()}")
+    bob = Credentials.read(str(fleet_folder / "bob"), None)
     own(sessions.listen([address], bob, Roster.read(fleet_folder)))
     with pytest.raises(ServerUnreachable, match="certificate"):
         dial(str(address), fleet_folder / "alice")

@@ -44,10 +44,8 @@ def low_wall():
 def test_it_finds_dijkstras_cost_after_a_change(seed, kind, options, prepared):
     rng = np.random.default_rng(seed)
     shape = rng.choice([rng.integers(1, 22, 3), (9, 70, 4)])
-    planner, size = (
-        Planner(Grid(random_cells(rng, shape, kind), 1.0), **options),
-        rng.integers(1, np.minimum(shape, 4) + 1),
-    )
+    planner = Planner(Grid(random_cells(rng, shape, kind), 1.0), **options)
+    size = rng.integers(1, np.minimum(shape, 4) + 1)
     planner = planner.updated(
         random_cells(rng, size, kind), at=rng.integers(0, shape - size + 1)[::-1]
     )

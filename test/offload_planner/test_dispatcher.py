@@ -123,8 +123,6 @@ def test_exported_models_predict_as_scikit_learn_does(tmp_path, name):
         (*row, label) for row, label in zip(inputs[:200].tolist(), labels.tolist(), strict=False)
     ]
     stored.save(tmp_path / classifiers.FILE_NAME, classifiers.train(rows))
-    ours, theirs = (
-        classifiers.Classifier(name, tmp_path),
-        classifiers.pipeline(name).fit(inputs[:200], labels[:200]),
-    )
+    ours = classifiers.Classifier(name, tmp_path)
+    theirs = classifiers.pipeline(name).fit(inputs[:200], labels[:200])
     assert [ours.offloads(*row) for row in inputs[200:]] == theirs.predict(inputs[200:]).tolist()

@@ -97,10 +97,8 @@ def test_rviz_gets_the_drone_a_coloured_path_and_a_label(user):
 
 
 def test_diagnostics_report_each_part_and_the_battery_shifts_the_weights(user):
-    reports, batteries = (
-        user.listen(DiagnosticArray, "/diagnostics"),
-        user.node.create_publisher(BatteryState, "battery_state", 1),
-    )
+    reports = user.listen(DiagnosticArray, "/diagnostics")
+    batteries = user.node.create_publisher(BatteryState, "battery_state", 1)
 
     def parts():
         batteries.publish(BatteryState(percentage=0.25))

@@ -160,10 +160,8 @@ def test_legs_that_a_map_change_blocks_are_planned_again(build):
 
 @pytest.mark.parametrize(("bad", "cause"), [((5.05, 1), GoalBlocked), ((7, 7), NoPath)])
 def test_an_impossible_leg_is_reported_by_index_before_any_is_planned(build, bad, cause):
-    grid, told = (
-        walled().updated(np.pad(np.zeros((18, 18)), 1, constant_values=100), at=(60, 60)),
-        [],
-    )
+    grid = walled().updated(np.pad(np.zeros((18, 18)), 1, constant_values=100), at=(60, 60))
+    told = []
     future = build("local", grid).missions.submit(
         [(1, 1), (2, 2), (3, 3), bad], TERMS, on_progress=lambda *a: told.append(a)
     )

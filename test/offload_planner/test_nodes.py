@@ -150,10 +150,8 @@ def test_a_blocked_plan_is_replaced_unasked_or_emptied(user):
 def test_the_monitors_and_each_decision_are_published(user):
     names = ["map_monitor/occupancy", "map_monitor/predicted_depth"]
     names += [f"mos_monitor/cloud/{figure}" for figure in ("rtt", "loss", "speed", "mos")]
-    heard, decisions = (
-        [user.listen(Float64, name) for name in names],
-        user.listen(msg.Decision, "decision"),
-    )
+    heard = [user.listen(Float64, name) for name in names]
+    decisions = user.listen(msg.Decision, "decision")
     eventually(lambda: user.plan() and all(heard) and decisions)
     occupancy, depth, rtt, _, _, mos = (each[-1].data for each in heard)
     assert (occupancy, depth) == pytest.approx((0.8, 80 * (0.9893 + 0.007 * 0.8)))

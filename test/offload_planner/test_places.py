@@ -39,19 +39,15 @@ def place(request, planner, server, tmp_path_factory):
             assert fleet.wait_until_synced(30)
             yield fleet.place(fleet.statuses()[0])
         else:
-            namespace, file = (
-                f"/t{secrets.token_hex(4)}",
-                save_map(planner.grid, tmp_path_factory.mktemp("map")),
-            )
+            namespace = f"/t{secrets.token_hex(4)}"
+            file = save_map(planner.grid, tmp_path_factory.mktemp("map"))
             own(Running("drone", "--map", file, "--ros-args", "-r", f"__ns:={namespace}")).ready()
             yield ActionPlace(own(Client(namespace)).action("local/plan_path", PlanPath))
 
 
 def test_it_gives_the_planners_own_route(place, planner):
-    answer, expected = (
-        place.submit(planner, request(*FAR), Cancellation()).result(),
-        planner.plan(*FAR, shorten=True),
-    )
+    answer = place.submit(planner, request(*FAR), Cancellation()).result()
+    expected = planner.plan(*FAR, shorten=True)
     assert np.array_equal(answer.route.points, expected.points)
     assert (answer.route.cost, answer.route.expanded) == (expected.cost, expected.expanded)
     assert answer.search_seconds > 0

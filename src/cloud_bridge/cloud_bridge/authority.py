@@ -140,7 +140,8 @@ class Authority:
             _write_roster(folder, self.members)
 
     def _found(self) -> None:
-        key, name = ec.generate_private_key(ec.SECP256R1()), f"fleet.{secrets.token_hex(6)}"
+        key = ec.generate_private_key(ec.SECP256R1())
+        name = f"fleet.{secrets.token_hex(6)}"
         builder = _builder(name, key, AUTHORITY_DAYS, authority=True).issuer_name(_subject(name))
         _write_roster(self.folder, [])
         signed = builder.sign(key, hashes.SHA256())

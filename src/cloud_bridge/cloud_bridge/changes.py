@@ -54,7 +54,8 @@ def encode(grid: Grid, base: Grid | None) -> bytes:
             np.putmask(cells, same, _SAME)
             boxes.append(tight)
             pieces.append(cells[tight.slices(x, y)].tobytes())
-    packed, compressed = np.array(boxes, "<u4").tobytes(), zstandard.compress(b"".join(pieces), 6)
+    packed = np.array(boxes, "<u4").tobytes()
+    compressed = zstandard.compress(b"".join(pieces), 6)
     return wire.encode(msgspec.structs.replace(change, boxes=packed, cells=compressed))
 
 
@@ -66,7 +67,8 @@ def decode(data: bytes) -> Change:
 
 def apply(change: Change, base: Grid | None) -> Grid:
     """The new version. It decompresses no more than the map's own size."""
-    rows, width = math.prod(change.shape[:-1]), change.shape[-1]
+    rows = math.prod(change.shape[:-1])
+    width = change.shape[-1]
     most_boxes = (width // TILE + 1) * (rows // TILE + 1)
     if len(change.boxes) % 16 or len(change.boxes) > 16 * most_boxes:
         raise InvalidMap("a map change has a malformed list of boxes")
@@ -107,7 +109,8 @@ def _canvas(change: Change, base: Grid | None) -> Grid:
     cells = np.full(change.shape, UNKNOWN, np.int8)
     if base and len(base.shape) == cells.ndim:
         shift = np.array(change.shift[: cells.ndim][::-1])
-        low, high = np.maximum(shift, 0), np.minimum(shift + base.shape, cells.shape)
+        low = np.maximum(shift, 0)
+        high = np.minimum(shift + base.shape, cells.shape)
         if (low < high).all():
             old = base.layer.dense().view(np.int8).reshape(base.shape)
             cells[tuple(map(slice, low, high))] = old[tuple(map(slice, low - shift, high - shift))]

@@ -135,12 +135,10 @@ class MapSync:
 
     def _confirm(self, planner: Planner) -> None:
         with self._changed:
-            self._base, self._offered, self._bytes_left, self.refusal = (
-                planner.grid,
-                planner,
-                0,
-                None,
-            )
+            self._base = planner.grid
+            self._offered = planner
+            self._bytes_left = 0
+            self.refusal = None
             if planner.grid.name not in self._held:
                 self._held.append(planner.grid.name)
 

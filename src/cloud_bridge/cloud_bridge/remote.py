@@ -123,7 +123,8 @@ class RemoteServer:
         if (seconds := min(request.seconds_left, LONGEST_TIMEOUT)) <= 0:
             settle(future, TimedOut("the request's time ran out before it was sent"))
             return
-        number, ends = next(self._numbers), (_point(request.start), _point(request.goal))
+        number = next(self._numbers)
+        ends = (_point(request.start), _point(request.goal))
         version, flags = (planner.grid.name, planner.settings), (request.urgent, request.shorten)
         plan = wire.Plan(number, *version, *ends, seconds, *flags, change)
         priority = zenoh.Priority.INTERACTIVE_HIGH

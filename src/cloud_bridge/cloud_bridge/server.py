@@ -100,17 +100,16 @@ class Server:
 
     def _sender(self, key: zenoh.KeyExpr) -> tuple[str, _Drone]:
         """Access control has vouched for the name in the key. This holds it to the rate limit."""
-        name, now = wire.drone_of(str(key)), time.perf_counter()
+        name = wire.drone_of(str(key))
+        now = time.perf_counter()
         with self._lock:
             known = self._drones.pop(name, None)
             drone = self._drones[name] = known or _Drone()
             if len(self._drones) > MOST_DRONES:
                 del self._drones[next(iter(self._drones))]
             earned = max(now - drone.last_heard, 0) * MESSAGES_A_SECOND
-            drone.allowance, drone.last_heard = (
-                min(drone.allowance + earned, MESSAGES_A_SECOND),
-                now,
-            )
+            drone.allowance = min(drone.allowance + earned, MESSAGES_A_SECOND)
+            drone.last_heard = now
             if drone.allowance < 1:
                 raise Refused(f"a drone may send at most {MESSAGES_A_SECOND} messages a second")
             drone.allowance -= 1
@@ -131,7 +130,8 @@ class Server:
         self._uploads.receive(name, wire.decode(payload, wire.PIECE), reply)
 
     def _plan(self, name: str, drone: _Drone, payload: bytes, reply: Reply) -> None:
-        plan, cancel = wire.decode(payload, wire.PLAN), Cancellation()
+        plan = wire.decode(payload, wire.PLAN)
+        cancel = Cancellation()
         if drone.requests.setdefault(plan.id, cancel) is not cancel:
             raise InvalidRequest("a request with that number is already under way")
         used: list[Held] = []
@@ -148,7 +148,8 @@ class Server:
                 reply(as_planning_error(error))
                 return
             route, seconds, queued, prepared = future.result()
-            points, columns = route.points.astype("<f8").tobytes(), route.points.shape[1]
+            points = route.points.astype("<f8").tobytes()
+            columns = route.points.shape[1]
             reply(
                 wire.Planned(points, columns, route.cost, route.expanded, seconds, queued, prepared)
             )
@@ -176,7 +177,8 @@ class Server:
             key = wire.key(name, self.name, "echo")
             drone.echoes = self._session.declare_publisher(key, **sessions.PROBING)
         arrivals = self._trains.report(name)
-        (wait, free_cores), held = self.queue.outlook(name), self.store.current(name)
+        wait, free_cores = self.queue.outlook(name)
+        held = self.store.current(name)
         load = round(wait * 1e6), self.queue.workers, free_cores
         prepared = held is not None and held.planner.prepared
         held_us = round((time.perf_counter() - arrived) * 1e6)

@@ -105,7 +105,8 @@ class Uplink:
             threading.Thread(target=self._dial, args=(next(self._dials),)).start()
 
     def _dial(self, number: int) -> None:
-        began, seconds = time.monotonic(), _DIAL_SECONDS[number % len(_DIAL_SECONDS)]
+        began = time.monotonic()
+        seconds = _DIAL_SECONDS[number % len(_DIAL_SECONDS)]
         try:
             session = sessions.dial(self.address, self._credentials, seconds)
         except ServerUnreachable as error:
@@ -125,7 +126,9 @@ class Uplink:
         if self.reachable or began < self._opened:
             _close(session)
             return
-        old, self._session, self._opened = self._session, session, time.monotonic()
+        old = self._session
+        self._session = session
+        self._opened = time.monotonic()
         self._next_dial = self._opened + _SETTLING_SECONDS + (self._opened - began)
         self._announcers = set()
         for key, server in self.servers.items():
@@ -184,7 +187,8 @@ class Uplink:
 def parse_server(text: str, tier: Tier, *, certified: bool) -> tuple[str, Address]:
     """Read [NAME=]HOST:PORT, and refuse what may not be dialled."""
     name, _, where = text.rpartition("=")
-    name, address = wire.checked_name(name.strip() or tier), Address.parse(where)
+    name = wire.checked_name(name.strip() or tier)
+    address = Address.parse(where)
     if name == LOCAL:
         raise InvalidSetting(f"a server cannot be named {LOCAL}")
     address.endpoint(certified=certified, dialling=True)

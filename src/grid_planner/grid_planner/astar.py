@@ -84,7 +84,8 @@ def _origin(frontier: Frontier, position: int) -> Origin:
 
 @inlined
 def _expand_voxel(frontier: Frontier, position: int, end: int) -> int:
-    origin, plane = _origin(frontier, position), frontier.registers[f.PLANE]
+    origin = _origin(frontier, position)
+    plane = frontier.registers[f.PLANE]
     cost, arrival = f.expand(frontier, origin.cell)
     here = signed(frontier.terrain[unsigned(origin.cell)])
     if here & SMOOTH and arrival != ANY_DIRECTION:

@@ -86,7 +86,8 @@ def rules_for(settings: PlannerSettings, resolution: float, axes: int) -> Rules:
 def measure(grid: Grid, box: Box, slices: range, settings: PlannerSettings) -> Array:
     """The levels [z, y, x] of the cells in a box of each of those slices."""
     rules = rules_for(settings, grid.resolution, len(grid.shape))
-    reach, best = rules.reach, np.empty(_CHUNK, np.int32)
+    reach = rules.reach
+    best = np.empty(_CHUNK, np.int32)
     levels = np.zeros((len(slices), box.y1 - box.y0, box.x1 - box.x0), np.uint8)
     row = np.full(levels.shape[2] + 2 * reach, len(rules.level_at) - 1, np.int32)
     for y in range(box.y0, box.y1, band_rows := max(_BAND, 4 * reach)):
@@ -115,7 +116,8 @@ def measure(grid: Grid, box: Box, slices: range, settings: PlannerSettings) -> A
 
 def remeasured(levels: Layer, grid: Grid, changed_tiles: Array, settings: PlannerSettings) -> Layer:
     reach, height = rules_for(settings, grid.resolution, len(grid.shape)).reach, grid.height
-    boxes, slices = list(grid.layer.boxes(changed_tiles)), range(1)
+    boxes = list(grid.layer.boxes(changed_tiles))
+    slices = range(1)
     if (
         boxes and not grid.flat
     ):  # one block round them all, or each slice would be measured many times
@@ -134,7 +136,8 @@ def remeasured(levels: Layer, grid: Grid, changed_tiles: Array, settings: Planne
 
 def _column_squares(grid: Grid, band: Box, rules: Rules, z: int) -> Array:
     """For a band, with a margin either side: squared distance to the nearest obstacle in y."""
-    around, first = band.grown(rules.reach, grid.shape[-2:]), z * grid.height
+    around = band.grown(rules.reach, grid.shape[-2:])
+    first = z * grid.height
     values = grid.layer.window(around._replace(y0=first + around.y0, y1=first + around.y1))
     squares = np.empty(values.shape, np.int32)
     _sweep_columns(values, np.where(rules.value_cost == BLOCKED, 0, rules.reach + 1), squares)
@@ -181,7 +184,8 @@ def _combine_columns(
             near = row[first : first + len(out) + 2 * reach]
             least, most = np.int32(beyond), np.int32(0)
             for x in range(len(near)):
-                least, most = min(least, near[x]), max(most, near[x])
+                least = min(least, near[x])
+                most = max(most, near[x])
             if least == most:
                 out[:] = rules.level_at[least]
                 continue

@@ -47,7 +47,8 @@ class _Cache(FunctionCache):
 
 def _cached(function: F, *, nogil: bool) -> F:
     made = numba.jit(nogil=nogil, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)(function)
-    users_cache, _config.CACHE_DIR = _config.CACHE_DIR, str(_CACHE)
+    users_cache = _config.CACHE_DIR
+    _config.CACHE_DIR = str(_CACHE)
     with contextlib.suppress(RuntimeError):  # likewise if no folder can be written
         made._cache = _Cache(function)
     _config.CACHE_DIR = users_cache
@@ -82,7 +83,8 @@ def _lowest_bit(_context: Any, word: Any) -> Any:
 def _prefetch(_context: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        pointer = ir.IntType(8).as_pointer()
+        number = ir.IntType(32)
         signature = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], signature)
         address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)

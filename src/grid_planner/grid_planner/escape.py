@@ -27,7 +27,8 @@ def way_out(
     keep_going: Callable[[], None],
 ) -> list[Cell] | None:
     """The shortest chain of cells to a free one that will do, never nearing an obstacle."""
-    first_free, moves = costs.level_cost.tolist().count(BLOCKED), MOVES[: 3 ** len(grid.shape) - 1]
+    first_free = costs.level_cost.tolist().count(BLOCKED)
+    moves = MOVES[: 3 ** len(grid.shape) - 1]
 
     @functools.cache
     def block(column: int, row: int) -> list[list[int]]:
@@ -47,7 +48,9 @@ def way_out(
         distance, cell, parent = heapq.heappop(queue)
         if cell in parents:
             continue
-        parents[cell], x, (z, y) = parent, cell[0], divmod(cell[1], grid.height)
+        parents[cell] = parent
+        x = cell[0]
+        z, y = divmod(cell[1], grid.height)
         if (here := level(x, y, z)) < first_free:
             no_nearer = sum(
                 (level(x + dx, y + dy, z + dz) >= here) << n for n, (dx, dy, dz) in enumerate(moves)

@@ -200,10 +200,12 @@ def take(frontier: Frontier, most: int) -> int:
     registers, entries = frontier.registers, frontier.entries
     if registers[QUEUED] == 0:
         return NONE
-    bucket, best = _first_bucket(frontier), cost_of(frontier, registers[GOAL])
+    bucket = _first_bucket(frontier)
+    best = cost_of(frontier, registers[GOAL])
     if registers[BUCKET] << registers[BUCKET_BITS] >= best:
         return NONE
-    entry, free = signed(frontier.heads[bucket]), registers[FREE_ENTRY]
+    entry = signed(frontier.heads[bucket])
+    free = registers[FREE_ENTRY]
     count = popped = 0
     while entry != NONE and popped < most:
         position, following = entries[unsigned(entry)], entries[unsigned(entry + 1)]

@@ -144,15 +144,19 @@ class Grid:
         """The next version, with the cell under each row of (x, y, z) occupied."""
         cells = np.floor(self.points_to_cells(points))
         cells = cells[((cells >= 0) & (cells < self.shape[::-1])).all(axis=1)].astype(np.int64)
-        columns, rows = cells[:, 0], cells[:, 1] + (0 if self.flat else self.height * cells[:, 2])
-        tiles, across = np.zeros(self.layer.stamps.shape, bool), -(-self.width // TILE)
+        columns = cells[:, 0]
+        rows = cells[:, 1] + (0 if self.flat else self.height * cells[:, 2])
+        tiles = np.zeros(self.layer.stamps.shape, bool)
+        across = -(-self.width // TILE)
         numbers = rows // TILE * across + columns // TILE
-        tiles.flat[numbers], order = True, np.argsort(numbers)
+        tiles.flat[numbers] = True
+        order = np.argsort(numbers)
         numbers, pieces = numbers[order], []
         for box in self.layer.boxes(tiles):
             first = box.y0 // TILE * across + box.x0 // TILE
             low, high = np.searchsorted(numbers, (first, first - (box.x0 - box.x1) // TILE))
-            inside, window = order[low:high], self.layer.window(box)
+            inside = order[low:high]
+            window = self.layer.window(box)
             window[rows[inside] - box.y0, columns[inside] - box.x0] = OCCUPIED
             pieces.append((box.x0, box.y0, window))
         return self.with_layer(self.layer.patched(pieces))

@@ -43,7 +43,8 @@ _EXPANSIONS_A_JUMP = 8  # about what one jump costs in time, for the budget
 
 @inlined
 def _bit(frontier: Frontier, height: int, x: int, y: int, direction: int) -> int:
-    stride, cells = frontier.registers[STRIDE], len(frontier.terrain)
+    stride = frontier.registers[STRIDE]
+    cells = len(frontier.terrain)
     along = x * height + y if direction & 2 else y * stride + x
     return (direction >> 1) * cells + (cells - 1 - along if direction & 4 else along)
 
@@ -95,8 +96,10 @@ def mark_stops(frontier: Frontier, box: Box) -> None:
 def _jump_straight(
     frontier: Frontier, height: int, cell: int, x: int, y: int, cost: int, direction: int
 ) -> None:
-    bit, limit = _bit(frontier, height, x, y, direction) + 1, frontier.registers[REACH]
-    word, distance = frontier.stops[unsigned(bit >> 6)] >> (bit & 63), 1
+    bit = _bit(frontier, height, x, y, direction) + 1
+    limit = frontier.registers[REACH]
+    word = frontier.stops[unsigned(bit >> 6)] >> (bit & 63)
+    distance = 1
     if word == 0:
         distance, index = 65 - (bit & 63), (bit >> 6) + 1
         while frontier.stops[unsigned(index)] == 0 and distance < limit:

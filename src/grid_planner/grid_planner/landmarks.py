@@ -27,7 +27,8 @@ _CACHE_LINE = 64
 
 def build(frontier: Frontier, components: Components, keep_going: Callable[[], None]) -> Array:
     """A table of LANDMARKS distances for each cell."""
-    cells, count = len(frontier.terrain), int(components.labels.max(initial=-1)) + 1
+    cells = len(frontier.terrain)
+    count = int(components.labels.max(initial=-1)) + 1
     spare = np.zeros(cells * LANDMARKS + _CACHE_LINE, np.uint32)
     table = spare[-spare.ctypes.data % _CACHE_LINE // 4 :][: cells * LANDMARKS]
     frontier = frontier._replace(
@@ -35,7 +36,8 @@ def build(frontier: Frontier, components: Components, keep_going: Callable[[], N
         landmarks=NO_LANDMARKS,
         entries=np.empty(max(len(frontier.entries), 4 * count), np.int32),
     )
-    registers, bounds = frontier.registers, slice(f.STRAIGHT_BOUND, f.CLIMB_BOUND + 1)
+    registers = frontier.registers
+    bounds = slice(f.STRAIGHT_BOUND, f.CLIMB_BOUND + 1)
     usual = registers[bounds].copy()
     sources = np.zeros(count, np.int64)
     sources[components.labels] = components.starts

@@ -140,7 +140,8 @@ def _mark_changes(layer: Layer, x0: int, y0: int, cells: Array, changed: Array) 
     for row in range(cells.shape[0]):
         done = 0
         while done < cells.shape[1]:
-            old, new = tile_row(layer, x0 + done, y0 + row, x0 + cells.shape[1]), cells[row][done:]
+            old = tile_row(layer, x0 + done, y0 + row, x0 + cells.shape[1])
+            new = cells[row][done:]
             difference = np.uint8(0)
             for index in range(len(old)):
                 difference = np.uint8(difference | (old[index] ^ new[index]))

@@ -75,7 +75,8 @@ def half_weights(cost_weight: float, climb_cost: float) -> Array:
     Half the cost of climbing is charged going up, and half going down. Between two given ends
     that differs from the true cost by a constant, and it keeps distances symmetric for landmarks.
     """
-    units, cost = [STRAIGHT, DIAGONAL, STRAIGHT, DIAGONAL, _CUBIC], np.arange(256) % SMOOTH
+    units = [STRAIGHT, DIAGONAL, STRAIGHT, DIAGONAL, _CUBIC]
+    cost = np.arange(256) % SMOOTH
     climb = STRAIGHT * climb_cost / 4
     halves = np.rint(np.outer(units, 1 + cost_weight * cost / 100) / 2).astype(np.int64)
     halves[VERTICALS // 256 :] += round(climb)

@@ -39,7 +39,8 @@ class Planner:
     """
 
     def __init__(self, grid: Grid, settings: PlannerSettings | None = None, **changes: Any) -> None:
-        self.grid, self.settings = grid, (settings or PlannerSettings()).changed(changes)
+        self.grid = grid
+        self.settings = (settings or PlannerSettings()).changed(changes)
         if self.settings.floor > self.settings.ceiling:
             raise errors.InvalidSetting("floor must not be above ceiling")
         rules = rules_for(self.settings, grid.resolution, len(grid.shape))
@@ -68,7 +69,8 @@ class Planner:
         if changed.mean() > 0.5:
             return Planner(grid, self.settings)
         following = copy.copy(self)
-        following.grid, levels = grid, remeasured(self._costs.levels, grid, changed, self.settings)
+        following.grid = grid
+        levels = remeasured(self._costs.levels, grid, changed, self.settings)
         following._costs = self._costs._replace(values=grid.layer, levels=levels)
         following._landmarks, following._components = NO_LANDMARKS, None
         return following

@@ -169,11 +169,9 @@ def _count_cells(corners: Array) -> int:
 @inlined
 def _unroll(costs: Costs, corners: Array, cost_weight: float, trail: _Trail) -> None:
     voxel, index = _voxel_of(corners, 0), 0
-    trail.levels[0], trail.values[0], trail.paid[0] = (
-        _level_at(costs, voxel),
-        cost_at(costs, voxel),
-        0,
-    )
+    trail.levels[0] = _level_at(costs, voxel)
+    trail.values[0] = cost_at(costs, voxel)
+    trail.paid[0] = 0
     for corner in range(1, len(corners)):
         line = _walk(corners, corner - 1, corner)
         dx, dy, dz = np.sign(line.x.left), np.sign(line.y.left), np.sign(line.z.left)
@@ -181,10 +179,8 @@ def _unroll(costs: Costs, corners: Array, cost_weight: float, trail: _Trail) -> 
             voxel, index = (voxel[0] + dx, voxel[1] + dy, voxel[2] + dz), index + 1
             for axis in range(corners.shape[1]):
                 trail.points[index, axis] = voxel[axis] + 0.5
-            trail.levels[index], trail.values[index] = (
-                _level_at(costs, voxel),
-                cost_at(costs, voxel),
-            )
+            trail.levels[index] = _level_at(costs, voxel)
+            trail.values[index] = cost_at(costs, voxel)
             rate = 1 + cost_weight * (trail.values[index] + trail.values[index - 1]) / 200
             trail.paid[index] = trail.paid[index - 1] + rate * math.sqrt(
                 dx * dx + dy * dy + dz * dz
@@ -200,7 +196,8 @@ def _is_a_fair_shortcut(
     """Whether the line is, all along, as far from obstacles as the path beside it."""
     line = _walk(trail.points, first, last)
     length = math.sqrt(line.x.left**2 + line.y.left**2 + line.z.left**2)
-    pace, dearest = (last - first) / _steps_left(line), 0
+    pace = (last - first) / _steps_left(line)
+    dearest = 0
     for index in range(first, last + 1):
         dearest = max(dearest, trail.values[index])
     touched, values = 1, trail.values[first]

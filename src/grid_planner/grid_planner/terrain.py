@@ -57,7 +57,8 @@ def mark_smooth(
                 near = terrain[row + dz * plane + dy][box.x0 :]
                 for x in range(count + 2):
                     cost = np.uint8(near[x] & (SMOOTH - 1))
-                    lows[x], highs[x] = min(lows[x], cost), max(highs[x], cost)
+                    lows[x] = min(lows[x], cost)
+                    highs[x] = max(highs[x], cost)
         own = terrain[row][box.x0 + 1 :]
         for x in range(count):
             low = min(lows[x], lows[x + 1], lows[x + 2])

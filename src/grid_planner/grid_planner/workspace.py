@@ -38,17 +38,14 @@ class Workspace:
         self._may_jump, self._height = settings.method == "auto" and grid.flat, grid.height
         self._prices = float(settings.cost_weight), float(settings.climb_cost)
         self._bordered = np.full([side + 2 for side in grid.shape], BLOCKED, np.uint8)
-        self.stride, self.plane = grid.width + 2, 0 if grid.flat else grid.height + 2
+        self.stride = grid.width + 2
+        self.plane = 0 if grid.flat else grid.height + 2
         self._terrain = self._bordered.reshape(-1, self.stride)
-        cells, tiles, registers = (
-            self._terrain.size,
-            grid.layer.stamps,
-            np.zeros(f.REGISTERS, np.int64),
-        )
-        registers[f.BASE], registers[f.EUCLIDEAN] = (
-            1 << f.COST_SHIFT,
-            settings.heuristic == "euclidean",
-        )
+        cells = self._terrain.size
+        tiles = grid.layer.stamps
+        registers = np.zeros(f.REGISTERS, np.int64)
+        registers[f.BASE] = 1 << f.COST_SHIFT
+        registers[f.EUCLIDEAN] = settings.heuristic == "euclidean"
         registers[f.STRIDE], registers[f.PLANE] = self.stride, self.plane
         registers[f.ROW_SHIFT] = (self.stride - 1).bit_length()
         self.frontier = Frontier(
@@ -98,7 +95,8 @@ class Workspace:
         for box in boxes:
             terrain.paint(costs, box, self._terrain, self.plane, self._cheapest, self._dearest)
         # In a voxel map, the slices above and below a change are its neighbours too.
-        scratch, shape = np.empty((2, self.stride), np.uint8), costs.values.base.shape
+        scratch = np.empty((2, self.stride), np.uint8)
+        shape = costs.values.base.shape
         for rows in (-self._height, 0, self._height) if self.plane and not stale.all() else (0,):
             for box in boxes:
                 near = box._replace(y0=box.y0 + rows, y1=box.y1 + rows).grown(1, shape)
@@ -137,7 +135,8 @@ class Workspace:
 
         Returns None if there is no path, or `worth_going_on` says no between two slices.
         """
-        bits, ends = self._bucket_bits, (self.number(first), self.number(last))
+        bits = self._bucket_bits
+        ends = (self.number(first), self.number(last))
         while True:
             outcome, cost, expanded = _advance(
                 self.frontier, self._jumps, bits, *ends, *self._prices, self._corners
@@ -216,7 +215,8 @@ def _trace(
         if direction == ANY_DIRECTION:
             return first, total
         # A jump leaves no records on its way, so walk back to a cell that explains the cost.
-        left, table = f.cost_of(frontier, cell), TABLES[direction]
+        left = f.cost_of(frontier, cell)
+        table = TABLES[direction]
         dx, dy, dz = DX[direction], DY[direction], DZ[direction]
         moves = values = 0
         while moves == 0 or f.cost_of(frontier, cell) > left:

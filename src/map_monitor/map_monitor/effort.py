@@ -102,11 +102,14 @@ def _stretch(regions: Array, centres: Array, usual: Array, side: int) -> Array:
     joined = np.eye(count + 1, dtype=np.float32)  # the last row takes the blocked cells
     for axis in range(3):
         layers = np.moveaxis(regions, axis, 0)
-        before, after = layers[side - 1 : -1 : side].ravel(), layers[side::side].ravel()
+        before = layers[side - 1 : -1 : side].ravel()
+        after = layers[side::side].ravel()
         joined[before, after] = joined[after, before] = 1
-    table, faces = np.empty((count, count), np.float32), np.ascontiguousarray(joined[:-1, :-1]) > 0
+    table = np.empty((count, count), np.float32)
+    faces = np.ascontiguousarray(joined[:-1, :-1]) > 0
     # Regions with a neighbour in common, in blocks that touch at all, are joined diagonally.
-    blocks, near = (centres // side).astype(np.int16), faces.copy()
+    blocks = (centres // side).astype(np.int16)
+    near = faces.copy()
     touch = np.abs(blocks[:, None] - blocks).max(axis=2) == 1
     for _ in range(1 + (len(regions) > 1)):
         near |= (sparse.csr_array(near) @ sparse.csr_array(faces)).toarray() & touch
@@ -149,7 +152,8 @@ def _find_stretch(joined: Array, centres: Array, usual: Array, table: Array) -> 
 
 @inlined
 def _region_near(regions: Array, centres: Array, x: float, y: float, z: float) -> int:
-    best, nearest = regions[int(z), int(y), int(x)], np.inf
+    best = regions[int(z), int(y), int(x)]
+    nearest = np.inf
     for region in range(len(centres) if best < 0 else 0):
         apart = _open_distance(
             centres[region, 0] - x, centres[region, 1] - y, centres[region, 2] - z
@@ -229,7 +233,8 @@ def _estimate(
     across = math.sqrt(cost * cost - (x1 - x0) ** 2 - (y1 - y0) ** 2 - (z1 - z0) ** 2 + 1) / 2
     (left, wide), (near, high) = _span(x0, x1, across, width), _span(y0, y1, across, height)
     low, deep = _span(z0, z1, across, depth)
-    hits, bounds = 0.0, ((left, wide), (near, high), (low, deep if depth > 1 else 0.0))
+    hits = 0.0
+    bounds = ((left, wide), (near, high), (low, deep if depth > 1 else 0.0))
     for index in range(_POINTS):  # the last search has emptied the cache, so ask for all at once
         x, y, z = _point(bounds, index)
         prefetch(regions, (int(z) * height + int(y)) * width + int(x))

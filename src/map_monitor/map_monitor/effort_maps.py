@@ -51,6 +51,7 @@ class EffortMaps:
     def _build(self, planner: Planner) -> None:
         try:
             warm_up()
-            self._map, self._built = EffortMap(planner), time.monotonic()
+            self._map = EffortMap(planner)
+            self._built = time.monotonic()
         finally:
             self._building.release()

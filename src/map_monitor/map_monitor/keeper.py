@@ -32,7 +32,8 @@ class MapState(NamedTuple):
 
 class MapKeeper:
     def __init__(self, settings: PlannerSettings, depth_model: DepthModel | None = None) -> None:
-        self._settings, self._depth_model = settings, depth_model or DepthModel()
+        self._settings = settings
+        self._depth_model = depth_model or DepthModel()
         self._occupancy = Occupancy(settings)
         self._lock = threading.RLock()
         self._state: MapState | None = None

@@ -50,10 +50,12 @@ class MapListener:
         """Take the map file, if one is set. A voxel map has no topic, so each process loads it."""
 
         def read() -> tuple[Grid, str]:
-            grid, frame = load_map(self._settings.map), self._settings.map_frame
+            grid = load_map(self._settings.map)
+            frame = self._settings.map_frame
             if grid.flat:
                 message = messages.occupancy_grid(grid, frame)
-                grid, self._last = messages.grid_of(message), serialize_message(message)
+                grid = messages.grid_of(message)
+                self._last = serialize_message(message)
                 if publishes:
                     self._node.create_publisher(OccupancyGrid, "map", LATCHED).publish(message)
             return grid, frame

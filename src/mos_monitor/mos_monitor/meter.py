@@ -42,7 +42,8 @@ class Meter:
 
     def tick(self) -> None:
         """Call every PROBE_SECONDS."""
-        now, speed = time.monotonic(), self._measured.speed_mbps
+        now = time.monotonic()
+        speed = self._measured.speed_mbps
         if speed < _SLOW_LINK_MBPS and now - self._last_probe < min(
             PROBE_SECONDS * _SLOW_LINK_MBPS / speed, SILENCE_SECONDS / 3
         ):

@@ -32,7 +32,8 @@ class Progress:
             max(int(np.searchsorted(self._along, reach, "right")), first + 1), len(self._steps)
         )
         starts, steps = self.points[first:last], self._steps[first:last]
-        lengths, along = np.maximum(self._lengths[first:last], 1e-12), self._along[first:last]
+        lengths = np.maximum(self._lengths[first:last], 1e-12)
+        along = self._along[first:last]
         metres = ((position - starts) * steps).sum(axis=1) / lengths
         metres = np.clip(
             metres, np.maximum(self._done - along, 0), np.minimum(reach - along, lengths)
@@ -41,11 +42,9 @@ class Progress:
         # A path that doubles back is as near on its way back; the way out comes first.
         apart = np.linalg.norm(nearest - position, axis=1)
         best = int(np.argmax(apart <= apart.min() + 1e-9))
-        self.segment, self.point, self._done = (
-            first + best,
-            nearest[best],
-            along[best] + metres[best],
-        )
+        self.segment = first + best
+        self.point = nearest[best]
+        self._done = along[best] + metres[best]
 
     def remaining(self) -> Array:
         return np.vstack([self.point, self.points[self.segment + 1 :]])

@@ -60,7 +60,8 @@ class WorkQueue:
         self, owner: str, planner: Callable[[], Planner], request: Request, cancel: Cancellation
     ) -> Future[Answer]:
         """`planner` is called on the worker, so it may take time."""
-        job, line = _Job(owner, planner, request, cancel), (not request.urgent, owner)
+        job = _Job(owner, planner, request, cancel)
+        line = (not request.urgent, owner)
         with self._changed:
             limit = None
             if self._closed:
@@ -151,7 +152,8 @@ class WorkQueue:
             return TimedOut("the request's time ran out while it was queued")
         try:
             planner = job.planner()
-            prepared, ready = planner.prepared, time.perf_counter()
+            prepared = planner.prepared
+            ready = time.perf_counter()
             route = self._run(planner, job.request, job.cancel)
         except Cancelled as cancelled:
             cancelled.seconds = time.perf_counter() - ready

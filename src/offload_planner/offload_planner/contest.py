@@ -57,7 +57,8 @@ class Contest:
         self._sample_ends = math.inf
         self._start_due(now)
         if choice.sample_seconds and LOCAL in self._due:
-            self._sample, self._sample_ends = self._start(LOCAL), now + choice.sample_seconds
+            self._sample = self._start(LOCAL)
+            self._sample_ends = now + choice.sample_seconds
 
     def winner(self, cancel: Cancellation) -> Trial:
         """Blocks. When a place fails, the next that is waiting starts at once."""

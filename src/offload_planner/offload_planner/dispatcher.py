@@ -78,7 +78,8 @@ class Dispatcher:
         self, maps: MapKeeper, local: Place, servers: Servers, policy: Policy, patience: float
     ) -> None:
         self.maps, self.local, self.servers, self.policy = maps, local, servers, policy
-        self.patience, self.objective = patience, Objective()
+        self.patience = patience
+        self.objective = Objective()
         self.observers: list[Callable[[Decision], object]] = []  # they must not block
         self._threads = ThreadPoolExecutor(2 * MOST_REQUESTS, "request")
         self._lock = threading.Lock()
@@ -107,7 +108,8 @@ class Dispatcher:
 
     def close(self) -> None:
         with self._lock:
-            self._closed, under_way = True, list(self._under_way)
+            self._closed = True
+            under_way = list(self._under_way)
         for cancel in under_way:
             cancel.set()
         self._threads.shutdown()
@@ -119,7 +121,8 @@ class Dispatcher:
             raise Refused(f"{MOST_REQUESTS} requests are already under way")
 
     def _decide(self, request: Request, target: Target | None) -> _Round:
-        state, deciding = self.maps.current(), time.perf_counter()
+        state = self.maps.current()
+        deciding = time.perf_counter()
         statuses = self.servers.statuses()
         usable = [each for each in statuses if may_take(each, urgent=request.urgent)]
         situation = Situation(state, request, usable, self.objective)

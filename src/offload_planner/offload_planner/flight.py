@@ -71,7 +71,8 @@ class Flight:
     ) -> None:
         """Make this the active goal. The drone holds if it fails or is cancelled."""
         with self._lock:
-            earlier, self._goal = self._goal, _Goal(replan, orientation, cancel)
+            earlier = self._goal
+            self._goal = _Goal(replan, orientation, cancel)
             goal = self._goal
         if earlier is not None and earlier.course is None:
             earlier.cancel.set()

@@ -20,7 +20,9 @@ class Follower:
     def __init__(self, points: Array, settings: FollowerSettings) -> None:
         moved = np.linalg.norm(np.diff(points, axis=0), axis=1) > 1e-9
         points = points[[0, *(np.flatnonzero(moved) + 1)] if moved.any() else [0, -1]]
-        self._progress, self._settings, steps = Progress(points), settings, np.diff(points, axis=0)
+        self._progress = Progress(points)
+        self._settings = settings
+        steps = np.diff(points, axis=0)
         lengths = np.linalg.norm(steps, axis=1)
         self._headings = steps / np.maximum(lengths, 1e-9)[:, None]
         turns = np.linalg.norm(np.diff(self._headings, axis=0), axis=1)

@@ -25,8 +25,11 @@ class Trial:
         request: Request,
         on_end: Callable[[Trial], object],
     ) -> None:
-        self.place, self.cancel, self._on_end = name, Cancellation(), on_end
-        self.started, self.ended = time.monotonic(), math.inf
+        self.place = name
+        self.cancel = Cancellation()
+        self._on_end = on_end
+        self.started = time.monotonic()
+        self.ended = math.inf
         self.answer: Answer | None = None
         self.error: PlanningError | None = None
         attempted(lambda: place().submit(planner, request, self.cancel)).add_done_callback(

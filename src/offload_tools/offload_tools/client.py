@@ -48,7 +48,8 @@ class Client:
         """With no start, it is the drone's pose."""
         message = PlanPath.Goal(goal=messages.pose_stamped(goal, frame), **fields)
         if start is not None:
-            message.start, message.use_start = messages.pose_stamped(start, frame), True
+            message.start = messages.pose_stamped(start, frame)
+            message.use_start = True
         return self.action(action).send(message, cancel)
 
     def timed(

@@ -21,7 +21,8 @@ def add_settings(
     for setting in defaults.declarations():
         if only and setting.name not in only:
             continue
-        default, text = getattr(defaults, setting.name), setting.description
+        default = getattr(defaults, setting.name)
+        text = setting.description
         options: dict[str, Any] = {}
         if isinstance(default, bool):
             options["action"] = argparse.BooleanOptionalAction

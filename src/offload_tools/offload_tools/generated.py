@@ -39,7 +39,9 @@ def city(side: int = 2000, seed: int = 0, resolution: float = 0.1) -> Grid:
 
 def voxel_city(side: int = 240, seed: int = 0, resolution: float = 0.25) -> Grid:
     """Towers, and long low buildings that are quicker to cross than to fly round. 16 m high."""
-    rng, block, street = np.random.default_rng(seed), round(20 / resolution), round(4 / resolution)
+    rng = np.random.default_rng(seed)
+    block = round(20 / resolution)
+    street = round(4 / resolution)
     cells = np.zeros((round(16 / resolution), side, side), np.int8)
     cells[0] = 100
     for y, x in itertools.product(range(street, side, block), repeat=2):
@@ -69,7 +71,8 @@ def random_requests(
     planner: Planner, count: int, seed: int = 0, near: float = 0.0, far: float = math.inf
 ) -> list[tuple[Point, Point]]:
     """Pairs of free cell centres, `near` to `far` metres apart, that a path joins."""
-    rng, grid = np.random.default_rng(seed), planner.grid
+    rng = np.random.default_rng(seed)
+    grid = planner.grid
     free = np.flatnonzero(planner.cost_map() != BLOCKED).astype(np.int32)
     requests: list[tuple[Point, Point]] = []
     for _ in range(100 * count if len(free) else 0):

@@ -34,7 +34,9 @@ class Sample(NamedTuple):
 
 def sample(system: Standalone, start: Sequence[float], goal: Sequence[float]) -> Sample:
     """Plan on each side in turn, so that neither slows the other."""
-    server, state, times = best_link(system.fleet.statuses()), system.maps.current(), []
+    server = best_link(system.fleet.statuses())
+    state = system.maps.current()
+    times = []
     for target in (Target(LOCAL), Target(server.tier, server.name)):
         began = time.monotonic()
         request = Request(start, goal, began + _TIMEOUT)
@@ -58,7 +60,8 @@ def cross_validate(
 ) -> Array:
     """The confusion matrix: what was quicker by what was predicted, the drone first."""
     table = np.array(rows, float)
-    inputs, labels = table[:, :2], table[:, 2].astype(int)
+    inputs = table[:, :2]
+    labels = table[:, 2].astype(int)
     counts = np.bincount(labels, minlength=2)
     guesses = np.full(len(labels), counts.argmax())  # all that so few examples can teach
     if counts.min() >= FOLDS:

@@ -26,7 +26,8 @@ def draw_map(axes: Axes, grid: Grid) -> None:
     )
     image.set_transform(placed + axes.transData)
     corners = placed.transform([(x, y) for x in (0, grid.width) for y in (0, grid.height)])
-    (left, bottom), (right, top) = corners.min(axis=0), corners.max(axis=0)
+    left, bottom = corners.min(axis=0)
+    right, top = corners.max(axis=0)
     axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="x (m)", ylabel="y (m)")
 
 

@@ -42,7 +42,8 @@ def _open_socket() -> socket.socket:
 
 class Relay:
     def __init__(self, server_port: int, seed: int) -> None:
-        self._server, self._random = (LOOPBACK, server_port), random.Random(seed)
+        self._server = (LOOPBACK, server_port)
+        self._random = random.Random(seed)
         self.front = _open_socket()
         self._backs: dict[Address, socket.socket] = {}
         self._clients: dict[socket.socket, Address] = {}
@@ -77,7 +78,9 @@ class Relay:
         seconds, microseconds = struct.unpack("@ll", extras[0][2])
         now = time.monotonic() - max(time.time() - seconds - microseconds / 1e6, 0)
         if source is self.front:
-            way, out, target = UP, self._back_for(sender, now), self._server
+            way = UP
+            out = self._back_for(sender, now)
+            target = self._server
         else:
             way, out, target = DOWN, self.front, self._clients[source]
         self._carried[way] += len(packet) + HEADER_BYTES

@@ -53,7 +53,8 @@ class RiggedDrone(contextlib.ExitStack):
         ros_arguments: Sequence[str] = (),
     ) -> None:
         super().__init__()
-        self.namespace, self.cpu = namespace or f"/offload_{secrets.token_hex(4)}", Slowed(slowdown)
+        self.namespace = namespace or f"/offload_{secrets.token_hex(4)}"
+        self.cpu = Slowed(slowdown)
         self.client = self.enter_context(contextlib.closing(Client(self.namespace)))
         self._maps = self.client.node.create_publisher(OccupancyGrid, "map", LATCHED)
         folder = deciding.state_dir or self.enter_context(tempfile.TemporaryDirectory())

@@ -38,7 +38,8 @@ class _Brake(Cancellation):
     def __init__(self, factor: float, cancel: Cancellation) -> None:
         super().__init__()
         self._factor, self._stop = factor, threading.Event()
-        self._began, self._cpu_began = time.perf_counter(), time.thread_time()
+        self._began = time.perf_counter()
+        self._cpu_began = time.thread_time()
         self._owed = 0.0
         cancel.on_set(self._stop.set)
 

@@ -38,7 +38,8 @@ class Standalone:
             policy = make_policy(deciding.policy, self.predictor, deciding.state_folder())
             self.dispatcher = Dispatcher(self.maps, local, self.fleet, policy, deciding.patience)
             stack.callback(self.dispatcher.close)
-            self._stack, self._deciding = stack.pop_all(), deciding
+            self._stack = stack.pop_all()
+            self._deciding = deciding
 
     @functools.cached_property
     def missions(self) -> MissionPlanner:

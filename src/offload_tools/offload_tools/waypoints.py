@@ -57,12 +57,12 @@ def _point(entry: Any, index: int) -> tuple[float, ...]:
 
 
 def _check_size(text: str) -> None:
-    depth = collections = 0
+    depth = entries = 0
     for count, event in enumerate(yaml.parse(text, yaml.CBaseLoader)):
         opens = isinstance(event, yaml.CollectionStartEvent)
         depth += opens - isinstance(event, yaml.CollectionEndEvent)
-        collections += opens or isinstance(event, yaml.AliasEvent)
-        if depth > _MOST_NESTING or collections > MOST_WAYPOINTS + 2 or count > _MOST_EVENTS:
+        entries += opens or depth <= 1 or isinstance(event, yaml.AliasEvent)
+        if depth > _MOST_NESTING or entries > MOST_WAYPOINTS + 100 or count > _MOST_EVENTS:
             raise yaml.YAMLError(
                 f"it is past the limit of {MOST_WAYPOINTS:,} waypoints, nested {_MOST_NESTING} deep"
             )

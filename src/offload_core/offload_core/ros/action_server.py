@@ -61,7 +61,8 @@ class FutureActionServer(ActionServer):
         return self._list_active()
 
     def _accept(self, header: Any, request: Any) -> None:
-        key, now = bytes(request.goal_id.uuid), self._node.get_clock().now().to_msg()
+        key = bytes(request.goal_id.uuid)
+        now = self._node.get_clock().now().to_msg()
         response = self._services.SendGoalService.Response(stamp=now)
         with self._guard:
             response.accepted = key not in self._goal_handles and key not in self._results

@@ -69,14 +69,18 @@ def facing(yaw: float) -> Quaternion:
 
 def path(points: Array, frame: str, stamp: Time, last_orientation: Quaternion) -> Path:
     """Each pose faces the next. It is only to be sent, not changed."""
-    header, rows = Header(frame_id=frame, stamp=stamp), points.tolist()
+    header = Header(frame_id=frame, stamp=stamp)
+    rows = points.tolist()
     poses, new = [], object.__new__
     # The generated constructors build and drop a default for each field, at ten times the cost.
     for row, ahead in zip(rows, [*rows[1:], rows[-1]], strict=True):
         position, turn, pose, stamped = new(Point), new(Quaternion), new(Pose), new(PoseStamped)
         half_yaw = math.atan2(ahead[1] - row[1], ahead[0] - row[0]) / 2
         position._x, position._y, position._z = (*row, 0.0)[:3]
-        turn._x, turn._y, turn._z, turn._w = 0.0, 0.0, math.sin(half_yaw), math.cos(half_yaw)
+        turn._x = 0.0
+        turn._y = 0.0
+        turn._z = math.sin(half_yaw)
+        turn._w = math.cos(half_yaw)
         pose._position, pose._orientation = position, turn
         stamped._header, stamped._pose = header, pose
         poses.append(stamped)
@@ -90,7 +94,8 @@ def points_of(message: Path) -> Array:
 
 def cloud_points(message: PointCloud2) -> Array:
     """Rows of x, y, z. Points that are not finite mean no return, and are left out."""
-    order, fields = ">" if message.is_bigendian else "<", {f.name: f for f in message.fields}
+    order = ">" if message.is_bigendian else "<"
+    fields = {f.name: f for f in message.fields}
     shape, strides = (message.height, message.width), (message.row_step, message.point_step)
     if message.height * message.width == 0:
         return np.empty((0, 3))
@@ -116,7 +121,8 @@ def cloud(points: Array, header: Header) -> PointCloud2:
         PointField(name=n, offset=4 * i, datatype=PointField.FLOAT32, count=1)
         for i, n in enumerate("xyz")
     ]
-    data, size = array.array("B", points.astype("<f4").tobytes()), len(points)
+    data = array.array("B", points.astype("<f4").tobytes())
+    size = len(points)
     return PointCloud2(
         header=header,
         height=1,

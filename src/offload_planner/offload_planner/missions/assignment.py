@@ -186,7 +186,8 @@ def solve(problem: Problem) -> Array:
     count, places = problem.seconds.shape
     order = np.argsort(-problem.seconds.min(axis=1), kind="stable")
     ordered = problem._replace(seconds=problem.seconds[order], joules=problem.joules[order])
-    balanced, loads = np.zeros(count, np.int64), _no_loads(places)
+    balanced = np.zeros(count, np.int64)
+    loads = _no_loads(places)
     _deal(ordered, loads, balanced)
     for _ in range(_MOST_ROUNDS):
         if not _improve(ordered, loads, balanced):

@@ -80,7 +80,8 @@ class Lanes:
         }
         self._any = next(iter(requests.values()))
         self._unassigned = collections.deque(requests)
-        self._lanes, self._dropped = {LOCAL: _Lane(None, local_cores)}, {LOCAL}
+        self._lanes = {LOCAL: _Lane(None, local_cores)}
+        self._dropped = {LOCAL}
         self._ended: queue.SimpleQueue[Trial] = queue.SimpleQueue()
         self._done: set[int] = set()
         self._reassign_at = 0  # legs done
@@ -117,7 +118,8 @@ class Lanes:
                 self._close(name)
         for name in statuses.keys() - self._lanes.keys() - self._dropped:
             if may_take(statuses[name], urgent=self._any.urgent):
-                self._lanes[name], self._reassign_at = _Lane(statuses[name], 1), 0
+                self._lanes[name] = _Lane(statuses[name], 1)
+                self._reassign_at = 0
 
     def _close(self, name: str) -> None:
         lane, self._reassign_at = self._lanes.pop(name), 0
@@ -146,18 +148,14 @@ class Lanes:
         forecasts = [
             list(self._predictor.forecasts(self._efforts[leg], servers).values()) for leg in legs
         ]
-        seconds, objective = (
-            np.array([[f.search for f in row] for row in forecasts]),
-            self._objective,
-        )
+        seconds = np.array([[f.search for f in row] for row in forecasts])
+        objective = self._objective
         links = np.array([f.link for f in forecasts[0]])
         joules = np.tile(objective.radio_power * links / len(self._requests), (len(legs), 1))
         joules[:, 0] = objective.cpu_power * seconds[:, 0]
         delays = np.array([*map(_Lane.answer_after, lanes, forecasts[0])])
-        cores, unlimited = (
-            np.array([float(lane.cores) for lane in lanes]),
-            np.full(len(lanes), np.inf),
-        )
+        cores = np.array([float(lane.cores) for lane in lanes])
+        unlimited = np.full(len(lanes), np.inf)
         problem = Problem(seconds, joules, delays, cores, unlimited, *objective.weights, True)
         places = self._assign(
             problem, [lane.server.tier if lane.server else LOCAL for lane in lanes]
@@ -188,13 +186,15 @@ class Lanes:
 
     def _straggler(self, idle: _Lane) -> int | None:
         """A leg under way elsewhere that this place would finish sooner, or one overdue."""
-        now, own = time.monotonic(), {each.leg for each in idle.sent.values()}
+        now = time.monotonic()
+        own = {each.leg for each in idle.sent.values()}
         best, most = None, 0.0
         for lane in (lane for lane in self._lanes.values() if lane is not idle):
             for trial, (leg, _, due) in list(lane.sent.items())[-4:]:
                 if leg not in own and leg not in self._done:
                     # What has run over is expected to run over by as much again.
-                    here, left = self._forecast(leg, idle), abs(due - now)
+                    here = self._forecast(leg, idle)
+                    left = abs(due - now)
                     joules = self._objective.cpu_power * here.search * (idle.server is None)
                     gain = -self._objective.cost(
                         idle.answer_after(here) + 1.2 * here.search - left, joules
@@ -208,7 +208,8 @@ class Lanes:
         return best
 
     def _send(self, name: str, lane: _Lane, leg: int) -> None:
-        server, forecast = lane.server, self._forecast(leg, lane)
+        server = lane.server
+        forecast = self._forecast(leg, lane)
         seconds = lane.answer_after(forecast) + forecast.search
 
         def place() -> Place:

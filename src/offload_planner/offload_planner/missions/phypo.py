@@ -24,7 +24,8 @@ def _whole_mission(features: Array) -> Problem:
     seconds, delays, joules = (
         np.array([own, *features[i : i + 2]]) for own, i in ((1, 0), (0, 2), (1, 4))
     )
-    ones, weight = np.ones(len(ALL_TIERS)), float(features[6])
+    ones = np.ones(len(ALL_TIERS))
+    weight = float(features[6])
     return Problem(seconds[None], joules[None], delays, ones, ones, 1 - weight, weight, True)
 
 

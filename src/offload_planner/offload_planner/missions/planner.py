@@ -68,11 +68,9 @@ class MissionPlanner:
     def __init__(
         self, dispatcher: Dispatcher, predictor: Predictor, settings: DecisionSettings
     ) -> None:
-        self._dispatcher, self._predictor, self._cores = (
-            dispatcher,
-            predictor,
-            settings.local_workers,
-        )
+        self._dispatcher = dispatcher
+        self._predictor = predictor
+        self._cores = settings.local_workers
         assignment.warm_up()
         self.assign: Assign = lambda problem, _tiers: assignment.solve(problem)
         if settings.mission_policy == "phypo":
@@ -119,7 +117,8 @@ class MissionPlanner:
     def _plan(
         self, requests: list[Request], cancel: Cancellation, on_progress: OnProgress
     ) -> Mission:
-        maps, legs = self._dispatcher.maps, dict[int, Outcome]()
+        maps = self._dispatcher.maps
+        legs = dict[int, Outcome]()
 
         def on_leg(leg: int, outcome: Outcome) -> None:
             legs[leg], points = outcome, outcome.answer.route.points

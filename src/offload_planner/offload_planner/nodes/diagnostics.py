@@ -47,7 +47,8 @@ class Diagnostics:
             yield self._status("map", ERROR, str(error))
         # A lost server is only a warning: the drone plans without it.
         for s in dispatcher.servers.statuses():
-            level, figures = OK if s.reachable else WARN, s._asdict()
+            level = OK if s.reachable else WARN
+            figures = s._asdict()
             link = {key: figures[key] for key in ("rtt_ms", "loss_percent", "speed_mbps", "mos")}
             load = {
                 key: figures[key]

@@ -47,8 +47,10 @@ class Display:
                 self._publish_voxels()
 
     def _scene(self) -> list[Marker]:
-        state, course = self._dispatcher.maps.current(), self._course
-        size, frame = max(2 * state.planner.settings.robot_radius, 0.2), state.frame
+        state = self._dispatcher.maps.current()
+        course = self._course
+        size = max(2 * state.planner.settings.robot_radius, 0.2)
+        frame = state.frame
         scores = (
             f"{s.name}: MOS {s.mos:.1f}" if s.reachable else f"{s.name}: down"
             for s in self._dispatcher.servers.statuses()
@@ -71,14 +73,13 @@ class Display:
         )
         drone = _marker("drone", Marker.SPHERE, frame, size, (0.9, 0.1, 0.1), action=Marker.DELETE)
         if course:
-            path.points, label.pose.position = (
-                list(map(messages.point, course.points)),
-                messages.point(course.points[-1]),
-            )
+            path.points = list(map(messages.point, course.points))
+            label.pose.position = messages.point(course.points[-1])
         else:
             path.action = Marker.DELETE
         with contextlib.suppress(PlanningError):
-            drone.pose, drone.action = self._poses.drone(frame), Marker.ADD
+            drone.pose = self._poses.drone(frame)
+            drone.action = Marker.ADD
             label.pose.position = messages.point(messages.point_of(drone.pose))
         label.pose.position.z += 3 * size
         return [drone, path, label]
@@ -86,7 +87,8 @@ class Display:
     def _publish_voxels(self) -> None:
         state = self._dispatcher.maps.current()
         if not (grid := state.planner.grid).flat and grid is not self._shown:
-            self._shown, (centres, size) = grid, surface_voxels(state.planner, _MOST_VOXELS)
+            self._shown = grid
+            centres, size = surface_voxels(state.planner, _MOST_VOXELS)
             cubes = _marker("voxels", Marker.CUBE_LIST, state.frame, size, (0.6, 0.6, 0.65))
             cubes.points = list(map(messages.point, centres.tolist()))
             self._voxels.publish(cubes)
@@ -97,5 +99,6 @@ def _marker(
 ) -> Marker:
     red, green, blue = map(float, colour)
     marker = Marker(ns=name, type=kind, color=ColorRGBA(r=red, g=green, b=blue, a=1.0), **fields)
-    marker.header.frame_id, marker.scale = frame, Vector3(x=size, y=size, z=size)
+    marker.header.frame_id = frame
+    marker.scale = Vector3(x=size, y=size, z=size)
     return marker

@@ -67,7 +67,8 @@ class Drone:
         search: work_queue.Search = work_queue.search,
     ) -> None:
         with contextlib.ExitStack() as self._stack:
-            self._role, self._runtime = role, Runtime(ros_arguments)
+            self._role = role
+            self._runtime = Runtime(ros_arguments)
             self._stack.callback(self._runtime.close)
             self._read_settings(defaults)
             warm_up()
@@ -121,7 +122,8 @@ class Drone:
         self._serve(self._node("decision"), planning, None)
         missions = MissionPlanner(self.dispatcher, self.predictor, self._deciding)
         self._stack.callback(missions.close)
-        begin, keep = plan_mission(planning, missions), self._ros.result_timeout
+        begin = plan_mission(planning, missions)
+        keep = self._ros.result_timeout
         FutureActionServer(self._node("missions"), PlanMission, "plan_mission", begin, keep)
         if self._ros.serve_nav2 and importlib.util.find_spec("nav2_msgs"):
             from offload_planner.nodes.nav2 import Nav2Servers
@@ -166,10 +168,8 @@ class Drone:
     def _flight(self, maps: MapKeeper, poses: Poses, monitor: MapMonitor) -> Flight:
         log = DecisionLog(self._folder, self._deciding.log_size, self.dispatcher.servers.statuses)
         self._stack.callback(log.close)
-        diagnostics, display = (
-            Diagnostics(self.node, self.dispatcher),
-            Display(self.node, self.dispatcher, poses),
-        )
+        diagnostics = Diagnostics(self.node, self.dispatcher)
+        display = Display(self.node, self.dispatcher, poses)
         recorder = Recorder(
             DecisionPublisher(self.node, monitor).publish, diagnostics.count, log.write
         )

@@ -49,17 +49,17 @@ class FollowerNode:
 
     def _on_plan(self, data: bytes) -> None:
         if data != self._last:
-            self._last, path = data, deserialize_message(data, Path)
-            points, self._frame = messages.points_of(path), path.header.frame_id or self._frame
+            self._last = data
+            path = deserialize_message(data, Path)
+            points = messages.points_of(path)
+            self._frame = path.header.frame_id or self._frame
             usable = len(points) > 0 and np.isfinite(points).all()
             self._follower = Follower(points, self._settings) if usable else None
 
     def _steer(self) -> None:
         setpoint = TwistStamped()
-        setpoint.header.frame_id, setpoint.header.stamp = (
-            self._frame,
-            self.node.get_clock().now().to_msg(),
-        )
+        setpoint.header.frame_id = self._frame
+        setpoint.header.stamp = self.node.get_clock().now().to_msg()
         # With no planner left, nothing would say that the path had become blocked.
         if self._follower is not None and self.node.count_publishers(self._topic):
             with contextlib.suppress(PlanningError):

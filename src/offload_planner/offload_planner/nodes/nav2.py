@@ -49,7 +49,8 @@ class Nav2Servers:
 
     def _to_pose(self, goal: Any, cancel: Cancellation, _feedback: object) -> Future[Any]:
         ours = PlanPath.Goal(start=goal.start, goal=goal.goal, use_start=goal.use_start)
-        job, kind = PathJob(self._planning, ours, cancel), ComputePathToPose.Result
+        job = PathJob(self._planning, ours, cancel)
+        kind = ComputePathToPose.Result
         return mapped(
             job.outcome,
             lambda outcome: self._result(kind, job, outcome.answer.route.points),

@@ -37,7 +37,8 @@ class PlanPublisher:
 
 class DecisionPublisher:
     def __init__(self, node: Node, map_monitor: MapMonitor) -> None:
-        self._clock, self._map_monitor = node.get_clock(), map_monitor
+        self._clock = node.get_clock()
+        self._map_monitor = map_monitor
         self._decisions = node.create_publisher(msg.Decision, "decision", 100)
 
     def publish(self, decisions: Sequence[Decision]) -> None:
@@ -48,7 +49,8 @@ class DecisionPublisher:
 
     def _message(self, decision: Decision) -> msg.Decision:
         state, request = decision.situation.map, decision.situation.request
-        now, outcome = self._clock.now().to_msg(), decision.outcome
+        now = self._clock.now().to_msg()
+        outcome = decision.outcome
         message = msg.Decision(
             header=Header(frame_id=state.frame, stamp=now),
             start=messages.point(request.start),
@@ -64,7 +66,8 @@ class DecisionPublisher:
             total_time=decision.total_seconds,
         )
         if isinstance(outcome, PlanningError):
-            message.error_code, message.cost = code_of(outcome), math.nan
+            message.error_code = code_of(outcome)
+            message.cost = math.nan
         else:
             message.planned_by, message.cost = outcome.planned_by, outcome.answer.route.cost
         return message

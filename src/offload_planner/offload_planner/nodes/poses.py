@@ -32,7 +32,8 @@ class Poses:
     """Needs a node of its own, whose thread it pauses."""
 
     def __init__(self, node: Node, settings: NodeSettings) -> None:
-        self._clock, self._settings = node.get_clock(), settings
+        self._clock = node.get_clock()
+        self._settings = settings
         self._odometry: tuple[bytes, float] | None = None
         self._tf = None
         if tf2_ros is not None:
@@ -93,7 +94,8 @@ class Poses:
         return found.transform
 
     def _check_age(self, stamp: float, what: str, stale: type[Exception]) -> None:
-        age, limit = self._now() - stamp, self._settings.pose_timeout
+        age = self._now() - stamp
+        limit = self._settings.pose_timeout
         if age > limit:
             raise stale(f"{what} is {age:.1f} s old, and pose_timeout is {limit:g} s")
 

@@ -65,7 +65,8 @@ class Job:
     """One goal of any planning action. It starts at once."""
 
     def __init__(self, planning: Planning) -> None:
-        self._planning, self._began = planning, time.monotonic()
+        self._planning = planning
+        self._began = time.monotonic()
         self.frame, self.orientation = "", Quaternion()
 
     @property
@@ -127,11 +128,9 @@ class PathJob(Job):
         first = (
             poses.in_frame(goal.start, self.frame) if goal.use_start else poses.drone(self.frame)
         )
-        self.orientation, start, end = (
-            last.orientation,
-            messages.point_of(first),
-            messages.point_of(last),
-        )
+        self.orientation = last.orientation
+        start = messages.point_of(first)
+        end = messages.point_of(last)
         return start, (*end[:2], start[2]) if keeps_height else end
 
     def _submit(self, ends: Sequence[Position], cancel: Cancellation) -> Future[Outcome]:

@@ -54,12 +54,15 @@ def pipeline(name: str, neighbours: int = NEIGHBOURS) -> Any:
 
 
 def train(rows: Sequence[Row]) -> Training:
-    table, logistic = np.array(rows, float), pipeline("logistic")
-    scaler, labels = logistic[0].fit(table[:, :2]), table[:, 2]
+    table = np.array(rows, float)
+    logistic = pipeline("logistic")
+    scaler = logistic[0].fit(table[:, :2])
+    labels = table[:, 2]
     weights, bias = [0.0, 0.0], 2 * labels[0] - 1  # for rows that all say the same
     if labels.min() != labels.max():
         model = logistic.fit(table[:, :2], labels)[-1]
-        weights, bias = model.coef_[0].tolist(), model.intercept_[0]
+        weights = model.coef_[0].tolist()
+        bias = model.intercept_[0]
     fit = scaler.mean_.tolist(), scaler.scale_.tolist(), weights, float(bias)
     return Training(
         1, list(rows), msgspec.convert(dict(zip(Fit.__struct_fields__, fit, strict=True)), Fit)
@@ -95,7 +98,8 @@ class Classifier:
         finished = [trial for trial in trials if trial.answer]
         if choice.favourite != RACE or not finished:
             return
-        server, first = best_link(situation.servers), min(finished, key=lambda trial: trial.ended)
+        server = best_link(situation.servers)
+        first = min(finished, key=lambda trial: trial.ended)
         if server.unsynced_bytes:  # the race says nothing of the two inputs then
             return
         with self._lock:

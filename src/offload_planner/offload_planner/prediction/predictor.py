@@ -45,7 +45,8 @@ class Forecast(msgspec.Struct, frozen=True):
 
 
 def _forecast(work: Work, pace: Pace, link: float, link_doubt: float, queue: float) -> Forecast:
-    search, pace_doubt = work.amount * math.exp(pace.level), pace.doubt
+    search = work.amount * math.exp(pace.level)
+    pace_doubt = pace.doubt
     link += pace.link_excess
     deviation = math.hypot(search * work.doubt, search * pace_doubt, link_doubt, queue)
     seconds = search + link + queue
@@ -63,7 +64,8 @@ class Predictor:
     """Work depends on the request and pace on the place, so a search teaches about all places."""
 
     def __init__(self, folder: Path) -> None:
-        self.efforts, self._file = EffortMaps(), folder / FILE_NAME
+        self.efforts = EffortMaps()
+        self._file = folder / FILE_NAME
         fresh = Learned(1, WorkModel(), WorkModel(weights=(_PREPARED_WORK, 0, 0)), {})
         self._learned = stored.load(self._file, Learned) or fresh
         for pace in self._learned.paces.values():
@@ -82,7 +84,8 @@ class Predictor:
         plain = learned.plain.predict(effort)
         forecasts = {LOCAL: _forecast(plain, learned.paces[LOCAL], _LOCAL_DELAY, 0.0, 0.0)}
         for server in servers:
-            prepared, pace = server.prepared and not server.unsynced_bytes, self.pace(server.name)
+            prepared = server.prepared and not server.unsynced_bytes
+            pace = self.pace(server.name)
             work = learned.prepared.predict(effort) if prepared else plain
             link, doubt = _link_seconds(server)
             doubt += abs(pace.link_excess)
@@ -94,7 +97,8 @@ class Predictor:
     ) -> None:
         """From one request: from its answers, and from how far its cancelled searches got."""
         answers = {trial.answer.prepared: trial.answer for trial in trials if trial.answer}
-        fixed, statuses = overhead(effort), {server.name: server for server in servers}
+        fixed = overhead(effort)
+        statuses = {server.name: server for server in servers}
         with self._lock:
             for pace in self._learned.paces.values():
                 pace.age()
@@ -103,7 +107,8 @@ class Predictor:
                 model.learn(effort, answer.route.expanded)
             for trial in trials:
                 expanded, seconds = trial.progress
-                pace, server = self.pace(trial.place), statuses.get(trial.place)
+                pace = self.pace(trial.place)
+                server = statuses.get(trial.place)
                 link = _link_seconds(server)[0] if server else _LOCAL_DELAY
                 if trial.answer and seconds > 0:
                     pace.learn(seconds, expanded + fixed, fixed)
@@ -126,7 +131,9 @@ class Predictor:
     def save(self) -> None:
         with self._lock:
             snapshot = msgspec.convert(msgspec.to_builtins(self._learned), Learned)
-            unsaved, self._unsaved, self._saved = self._unsaved, False, time.monotonic()
+            unsaved = self._unsaved
+            self._unsaved = False
+            self._saved = time.monotonic()
         if unsaved:
             stored.save(self._file, snapshot)
 
@@ -146,7 +153,8 @@ def _link_seconds(server: ServerStatus) -> tuple[float, float]:
     seconds = rtt + _REMOTE_DELAY
     doubt = 0.0005 + 0.03 * rtt + 0.3 * abs(server.rtt_ms / 1e3 - rtt)
     if server.loss_percent > 0:  # not if it is unknown
-        lost, again = min(server.loss_percent / 100, 0.9), 1.5 * rtt + _RETRANSMIT_SECONDS
+        lost = min(server.loss_percent / 100, 0.9)
+        again = 1.5 * rtt + _RETRANSMIT_SECONDS
         seconds, doubt = seconds + again * lost / (1 - lost), doubt + again * lost / (1 - lost)
     if server.unsynced_bytes:
         mbps = server.speed_mbps if server.speed_mbps > 0 else _UNKNOWN_MBPS

@@ -29,7 +29,8 @@ def _inputs(effort: Effort, fixed: float) -> tuple[float, float, Triple]:
     """The uncorrected work, the share of it that is in doubt, and what corrects that share."""
     work = effort.cells + fixed
     share = effort.cells / work + 0.1
-    size, detour = math.log(work / 1e5), math.log(effort.detour - 0.98) + 1.5
+    size = math.log(work / 1e5)
+    detour = math.log(effort.detour - 0.98) + 1.5
     return work, share, (share, share * size, share * detour)
 
 

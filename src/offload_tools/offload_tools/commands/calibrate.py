@@ -33,7 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     deciding = read_settings(arguments, DecisionSettings(policy="local"))
-    samples, folder = _gather(arguments, deciding), deciding.state_folder()
+    samples = _gather(arguments, deciding)
+    folder = deciding.state_folder()
     model = stored.load(folder / depth.FILE_NAME, depth.DepthModel) or depth.DepthModel()
     model = model.refitted([s.occupancy for s in samples], [s.length / s.straight for s in samples])
     earlier = (
@@ -57,10 +58,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _gather(arguments: argparse.Namespace, deciding: DecisionSettings) -> list[labelling.Sample]:
-    link, planning = (
-        read_settings(arguments, LinkSettings()),
-        read_settings(arguments, PlannerSettings()),
-    )
+    link = read_settings(arguments, LinkSettings())
+    planning = read_settings(arguments, PlannerSettings())
     if not (link.cloud or link.edge):
         raise InvalidSetting(
             "give the server to compare with: --cloud HOST:PORT or --edge HOST:PORT"

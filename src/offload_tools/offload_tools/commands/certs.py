@@ -47,7 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
         )
 
     authority = Authority(arguments.folder)
-    had_servers, before = authority.server_folders(), list(authority.members)
+    had_servers = authority.server_folders()
+    before = list(authority.members)
     for name in arguments.revoke:
         authority.revoke(name)
         print(f"Revoked {name}")

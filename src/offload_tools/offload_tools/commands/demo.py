@@ -62,10 +62,8 @@ def run(arguments: argparse.Namespace) -> int:
     console = Console(highlight=False, soft_wrap=True, markup=False)
     trace = Trace(arguments.trace) if arguments.trace else None
     grid = load_map(arguments.map) if arguments.map else generated.city(seed=arguments.seed)
-    planning, deciding = (
-        read_settings(arguments, PlannerSettings()),
-        read_settings(arguments, DecisionSettings()),
-    )
+    planning = read_settings(arguments, PlannerSettings())
+    deciding = read_settings(arguments, DecisionSettings())
     requests = iter(
         generated.mixed_requests(Planner(grid, planning), sum(s[2] for s in SPELLS), arguments.seed)
     )

@@ -66,10 +66,8 @@ def run(arguments: argparse.Namespace) -> int:
         known = generated.voxel_city(seed=arguments.seed)
     else:
         known = generated.city(_CITY_SIDE, arguments.seed, _CITY_RESOLUTION)
-    planner, given = (
-        Planner(known, options.planning),
-        arguments.start or arguments.goal or arguments.waypoints,
-    )
+    planner = Planner(known, options.planning)
+    given = arguments.start or arguments.goal or arguments.waypoints
     route = read_route(arguments) if given else scenario.drawn_waypoints(planner, arguments.seed)
     waypoints = scenario.at_height(known, route)
     check_count(len(waypoints))

@@ -68,7 +68,8 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
-    waypoints, planning = read_route(arguments), read_settings(arguments, PlannerSettings())
+    waypoints = read_route(arguments)
+    planning = read_settings(arguments, PlannerSettings())
     link, deciding = read_settings(arguments, LinkSettings()), read_settings(arguments, _DEFAULTS)
     grid = load_map(arguments.map)
     with contextlib.closing(Standalone(grid, planning, link, deciding)) as system:
@@ -81,14 +82,16 @@ def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
                     _log.warning(
                         "%s is not ready: %s", status.name, status.problem or "still syncing"
                     )
-        began, flags = time.monotonic(), (arguments.urgent, deciding.shorten)
+        began = time.monotonic()
+        flags = (arguments.urgent, deciding.shorten)
         if missions:
             terms = Request((), (), began + deciding.mission_timeout, *flags)
             mission = missions.submit(waypoints, terms).result()
         else:
             request = Request(waypoints[0], waypoints[1], began + deciding.timeout, *flags)
             mission = Mission([system.dispatcher.submit(request).result()])
-        seconds, route = time.monotonic() - began, mission.route
+        seconds = time.monotonic() - began
+        route = mission.route
     if arguments.png:
         from offload_tools import pictures  # late, as Matplotlib takes long to load
 

@@ -84,7 +84,8 @@ class _Lab:
         self, results: Results, server: ServerProcess, folder: Path, seed: int, quick: bool
     ) -> None:
         self._results, self._server, self._folder = results, server, folder
-        self._rng, self._quick = np.random.default_rng(seed), quick
+        self._rng = np.random.default_rng(seed)
+        self._quick = quick
         self._repeats = 2 if quick else 10
         self._rows: list[classifiers.Row] = []
 
@@ -100,10 +101,8 @@ class _Lab:
     @contextlib.contextmanager
     def _drone(self, conditions: Conditions) -> Iterator[tuple[Standalone, EmulatedLink]]:
         with contextlib.closing(EmulatedLink(self._server.port, conditions)) as link:
-            servers, deciding = (
-                LinkSettings(cloud=(link.address,)),
-                DecisionSettings("local", state_dir=str(self._folder)),
-            )
+            servers = LinkSettings(cloud=(link.address,))
+            deciding = DecisionSettings("local", state_dir=str(self._folder))
             made = Standalone(Grid([[0]]), PAPERS, servers, deciding, Slowed(SLOWDOWN))
             with contextlib.closing(made) as system:
                 system.fleet.wait_until_synced(30)
@@ -146,10 +145,8 @@ class _Lab:
             stretches.append(
                 statistics.median(p.plan(*ends).length / math.dist(*ends) for p, ends in maps)
             )
-        model, fit = (
-            DepthModel().refitted(rates, stretches),
-            statistics.correlation(rates, stretches) ** 2,
-        )
+        model = DepthModel().refitted(rates, stretches)
+        fit = statistics.correlation(rates, stretches) ** 2
         series = {
             "ours": stretches,
             "the paper's fit": [DepthModel().predict(1, rate) for rate in rates],
@@ -225,7 +222,9 @@ class _Lab:
 
     def timing(self) -> None:
         """Learning time, and time to classification"""
-        sizes, table, learning = [50, 182, 1000, 5000], np.array(self._rows, float), {}
+        sizes = [50, 182, 1000, 5000]
+        table = np.array(self._rows, float)
+        learning = {}
         for name in ("knn", "logistic"):
             parts = [
                 np.resize(table[self._rng.permutation(len(table))], (size, 3)) for size in sizes
@@ -240,7 +239,8 @@ class _Lab:
         )
         self._results.row("Learning time", "Logistic takes longer than KNN", ours, "")
 
-        sides, policy = [10, 50, 100, 200, 500], classifiers.Classifier("logistic", self._folder)
+        sides = [10, 50, 100, 200, 500]
+        policy = classifiers.Classifier("logistic", self._folder)
 
         def classify(grid: Grid, counter: Occupancy) -> None:
             policy.offloads(DepthModel().predict(grid.width, counter.percent_of(grid)), 4.0)

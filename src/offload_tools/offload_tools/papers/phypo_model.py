@@ -13,7 +13,8 @@ from offload_planner.missions.partitions import partitions
 
 LOCAL, EDGE, CLOUD = range(3)
 MOST_PARTS = 4
-SIZES_MB, RESOLUTIONS_MB = np.arange(100, 2001, 100), (100, 200, 400)
+SIZES_MB = np.arange(100, 2001, 100)
+RESOLUTIONS_MB = (100, 200, 400)
 
 CYCLES_A_MB = 4e8
 CAPACITANCE = 1e-27  # joules a cycle is this × frequency²

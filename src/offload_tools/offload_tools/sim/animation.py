@@ -17,7 +17,8 @@ _FRAMES, _FRAMES_A_SECOND, _MARGIN = 70, 10, 4.0
 
 
 def save_animation(record: Record, known: Grid, real: Grid, file: Path) -> None:
-    figure, track = Figure(figsize=(6, 4.4), layout="constrained"), record.track
+    figure = Figure(figsize=(6, 4.4), layout="constrained")
+    track = record.track
     axes = figure.subplots()
     draw_map(axes, known)
     *_, rows, columns = np.nonzero(known.cells != real.cells)
@@ -32,7 +33,8 @@ def save_animation(record: Record, known: Grid, real: Grid, file: Path) -> None:
         for p in sorted(places)
     }
     (flown,) = axes.plot([], [], "k-o", linewidth=1, markevery=[-1], label="drone")
-    centre, span = (track[:, 1:3].min(0) + track[:, 1:3].max(0)) / 2, np.ptp(track[:, 1:3], axis=0)
+    centre = (track[:, 1:3].min(0) + track[:, 1:3].max(0)) / 2
+    span = np.ptp(track[:, 1:3], axis=0)
     half = (max(span / (1.5, 1)) / 2 + _MARGIN) * np.array([1.5, 1])
     axes.set(
         xlim=(centre[0] - half[0], centre[0] + half[0]),

@@ -58,11 +58,13 @@ class Simulation(contextlib.ExitStack):
 
     def __init__(self, known: Grid, real: Grid, start: Sequence[float], options: Options) -> None:
         super().__init__()
-        self._options, self._solids = options, Solids(real, options.planning.occupied_threshold)
+        self._options = options
+        self._solids = Solids(real, options.planning.occupied_threshold)
         self._plans: list[tuple[float, Course]] = []
         self._holding_since: float | None = None
         with contextlib.ExitStack() as stack:
-            prefix, folder = find_gazebo(), Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            prefix = find_gazebo()
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             self._rig = stack.enter_context(Rig(LINK))
             parts = (
                 options.slowdown,
@@ -98,16 +100,22 @@ class Simulation(contextlib.ExitStack):
     ) -> Record:
         """From where the drone is, through the waypoints."""
         self._send(waypoints)
-        first, began, told = self._wait_for_plan(), self._now, 0
+        first = self._wait_for_plan()
+        began = self._now
+        told = 0
         length = float(np.linalg.norm(np.diff(first.points, axis=0), axis=1).sum())
         limit = began + 60 + 8 * length / self._options.following.speed
-        ahead, flown, last, outage = list(waypoints), 0.0, self._position, [math.inf, math.inf]
+        ahead = list(waypoints)
+        flown = 0.0
+        last = self._position
+        outage = [math.inf, math.inf]
         while ahead and self._now < min(
             limit, (self._holding_since or math.inf) + _GIVE_UP_SECONDS
         ):
             time.sleep(0.02)
             self._gazebo.check()
-            flown, last = flown + math.dist(last, self._position), self._position
+            flown = flown + math.dist(last, self._position)
+            last = self._position
             if self._solids.distance(np.array(last)) <= HULL_RADIUS + _TOUCHING:
                 announce("The drone has touched an obstacle")
                 break

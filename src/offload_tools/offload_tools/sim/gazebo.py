@@ -55,7 +55,8 @@ class Gazebo:
         self.track: list[tuple[float, ...]] = []  # simulated time, x, y, z
         self._poses: collections.deque[tuple[float, Any, Any]] = collections.deque(maxlen=100)
         self.has_scanned = threading.Event()
-        self.log, self._attitude = world.with_suffix(".log"), Rotation.identity()
+        self.log = world.with_suffix(".log")
+        self._attitude = Rotation.identity()
         self._clock = node.create_publisher(Clock, "clock", 1)
         self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
         self._obstacles = node.create_publisher(PointCloud2, "obstacles", qos_profile_sensor_data)

@@ -20,10 +20,8 @@ _LONGEST_DRAWN, _SPARE_ROOM = 30.0, 0.1
 
 def drawn_waypoints(planner: Planner, seed: int) -> list[Sequence[float]]:
     """A start and a goal in the open, about as far apart as a short flight."""
-    grid, roomy = (
-        planner.grid,
-        planner.settings.changed({"robot_radius": 2 * planner.settings.robot_radius + 0.1}),
-    )
+    grid = planner.grid
+    roomy = planner.settings.changed({"robot_radius": 2 * planner.settings.robot_radius + 0.1})
     far = min(_LONGEST_DRAWN, 0.7 * grid.resolution * max(grid.width, grid.height))
     if not grid.flat:
         roomy = roomy.changed({"floor": max(grid.origin[2] + 1, roomy.floor)})
