@@ -88,18 +88,24 @@ class MapStore:
         with self._lock:
             return set(self._current.values())
 
+    def prepared_count(self) -> int:
+        return sum(planner.prepared for planner in self._planners())
+
     def used_bytes(self) -> int:
+        arrays = [array for planner in self._planners() for array in planner.buffers()]
         with self._lock:
-            versions = list(self._versions.values())
-        planners = [held.planner for v in versions for held in list(v.planners.values())]
-        arrays = [array for planner in planners for array in planner.buffers()]
-        arrays += [array for version in versions for array in version.grid.layer]
+            arrays += [array for version in self._versions.values() for array in version.grid.layer]
         return sum({id(array): array.nbytes for array in arrays}.values())
 
     def trim(self) -> None:
         while len(self._versions) > 1 and self.used_bytes() > self.budget_bytes:
             with self._lock:
                 self._drop(next(iter(self._versions)))
+
+    def _planners(self) -> list[Planner]:
+        with self._lock:
+            versions = self._versions.values()
+            return [held.planner for version in versions for held in version.planners.values()]
 
     def _version(self, name: bytes) -> _Version:
         if (version := self._versions.get(name)) is None:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from cloud_bridge.map_store import Held, MapStore
 from grid_planner import Cancelled
 from grid_planner.landmarks import BYTES_A_CELL
+from offload_core import heap
 
 FEWEST_SEARCHES = 8
 STILL_SECONDS = 5.0
@@ -40,7 +41,11 @@ class Preparer:
         return self._closed.is_set() or self._target not in self._store.all_current()
 
     def _run(self) -> None:
+        tables = 0
         while not self._closed.wait(0.5):
+            before, tables = tables, self._store.prepared_count()
+            if tables < before:
+                heap.trim()
             worthy = filter(self._is_worthy, self._store.all_current())
             self._target = max(worthy, key=lambda held: held.search_seconds, default=None)
             if self._target is not None:

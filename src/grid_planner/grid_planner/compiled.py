@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -39,7 +41,20 @@ def brief_kernel(function: F) -> F:
     return _cached(function, nogil=False)
 
 
+@functools.cache
+def _announce_once() -> None:
+    if not any(_CACHE.rglob("*.nbi")):
+        logging.getLogger(__name__).info(
+            "Compiling the search, which takes about half a minute, once"
+        )
+
+
 class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        if (loaded := super().load_overload(signature, context)) is None:
+            _announce_once()
+        return loaded
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # a full disk only means compiling again next time
             super().save_overload(signature, compiled)

@@ -43,8 +43,8 @@ DEAREST_MOVE = 256 * _CUBIC  # above any, at the highest cost_weight and climb_c
 SMOOTH = 128
 FLAT = SMOOTH + 0  # a cost of 0 is only marked where all its neighbours have that too
 SMOOTH_RATIO = 1.6  # of the dearest of their weights to the cheapest; 3 flat moves are then left
-# Where each kind of move starts in a table of half weights. The last three change height.
-STRAIGHTS, DIAGONALS, VERTICALS, SLOPES, CUBICS = range(0, 5 * 256, 256)
+# A table of half weights has 256 for each kind of move: straight, diagonal, then three that climb.
+DIAGONALS, VERTICALS = 256, 512
 TABLES = 256 * (abs(DX) + abs(DY) + 3 * abs(DZ) - 1)
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-import os
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -67,10 +67,10 @@ def grid_of_tree(data: bytes, resolution: float) -> Grid:
     header = f"{_FIRST_LINE}\nid OcTree\nsize {_count_nodes(data)}\nres {resolution!r}\ndata\n"
     tree = octomap.OcTree(resolution)
     # The binding reads only files. This one is in memory, so that a full disk does not matter.
-    with os.fdopen(os.memfd_create("tree"), "wb") as file:
+    with tempfile.NamedTemporaryFile(suffix=".bt", dir="/dev/shm") as file:
         file.write(header.encode() + data)
         file.flush()
-        tree.readBinary(f"/proc/self/fd/{file.fileno()}")
+        tree.readBinary(file.name)
     least, most = (
         np.rint(corner / resolution).astype(int)
         for corner in (tree.getMetricMin(), tree.getMetricMax())

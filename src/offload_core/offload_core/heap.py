@@ -1,4 +1,4 @@
-"""Keeps glibc from hoarding: a dial takes and frees megabytes, and a failing link dials often."""
+"""Keeps glibc from hoarding the megabytes that each dial, and each prepared map, frees."""
 
 import ctypes
 

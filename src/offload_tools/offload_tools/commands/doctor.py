@@ -3,6 +3,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import functools
+import logging
 import time
 from collections.abc import Callable
 
@@ -20,13 +21,16 @@ from grid_planner import (
     PlannerSettings,
     PlanningError,
     load_map,
+    warm_up,
 )
 from grid_planner.clearance import BLOCKED
+from map_monitor import effort
 from mos_monitor.fleet import Fleet
 from offload_core.cancellation import Cancellation
 from offload_core.codes import ServerUnreachable
 from offload_core.place import TIERS, Request, Tier
 from offload_core.settings import LinkSettings
+from offload_planner.missions import assignment
 from offload_tools.flags import add_settings, read_settings
 
 _PATIENCE = 4.0
@@ -65,6 +69,10 @@ def _trial_run() -> tuple[Planner, Request]:
 
 
 def _check_planner() -> str:
+    """It also compiles all that a drone needs, so that its first start is as quick as any."""
+    for compile_kernels in (warm_up, effort.warm_up, assignment.warm_up):
+        compile_kernels()
+    logging.disable(logging.WARNING)  # each check says for itself what is wrong
     planner, request = _trial_run()
     return f"finds a {planner.plan(request.start, request.goal).length:g} m trial path"
 
