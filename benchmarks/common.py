@@ -32,6 +32,10 @@ def median_ms(job: Callable[[], object], repeats: int) -> float:
     return 1e3 * statistics.median(seconds_of(job) for _ in range(repeats))
 
 
+def status_of(pid: int | str, field: str) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0])
+
+
 def figure(value: object) -> str:
     if not isinstance(value, float):
         return str(value)

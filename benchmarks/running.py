@@ -1,38 +1,144 @@
-"""How long commands take with warm caches, what an idle drone uses, and a long run."""
+"""Every command and action on small and large inputs, with warm caches, and an idle drone."""
 
 from __future__ import annotations
 
-import math
-import random
+import contextlib
+import resource
+import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from concurrent import futures
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from offload_interfaces.action import PlanPath
+from offload_interfaces.action import PlanMission
+from PIL import Image
 
 from bench import Bench, Rows, run_parts
-from common import median_ms
-from grid_planner import Planner, PlannerSettings, PlanningError
-from offload_core.codes import code_of
+from common import median_ms, status_of
+from grid_planner import Planner, PlannerSettings, load_map
+from offload_core.place import Request
 from offload_core.ros import messages
-from offload_core.settings import DecisionSettings
+from offload_core.settings import DecisionSettings, LinkSettings
+from offload_planner.decision_log import DecisionLog
 from offload_tools import generated
-from offload_tools.emulated_link import DEAD, Conditions, EmulatedLink
-from offload_tools.generated import Point
-from offload_tools.rig import Rig, RiggedDrone
+from offload_tools.client import Client
+from offload_tools.server_process import free_port
+from offload_tools.standalone import Standalone
 
 OFFLOAD = [sys.executable, "-m", "offload_tools"]
-LONG_RUN, STAGES = 100_000, 5
+WAREHOUSE, SQUARE = (
+    "rosmaps/nav2_warehouse/warehouse.yaml",
+    "rosmaps/nav2_100by100_20/100by100_20.yaml",
+)
 
 
-def status_of(pid: int | str, field: str) -> int:
-    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0])
+def scratch(bench: Bench) -> Path:
+    return Path(bench.enter_context(tempfile.TemporaryDirectory()))
+
+
+def timed(words: str, folder: Path, repeats: int = 3, status: int = 0, **options: Any) -> Any:
+    """Median seconds, and peak megabytes."""
+    runs, command = [], ["time", "-qf", "%e %M", *OFFLOAD, *words.split()]
+    for _ in range(repeats):
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, **options)
+        assert done.returncode == status, done.stderr
+        runs.append(done.stderr.splitlines()[-1].split())
+    seconds, kilobytes = np.median(np.array(runs, float), axis=0)
+    return seconds, kilobytes / 1024
+
+
+@contextlib.contextmanager
+def serving(words: str) -> Iterator[tuple[int, float]]:
+    """Its process id, and the seconds until it was ready."""
+    began, pipes = time.perf_counter(), {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([*OFFLOAD, *words.split()], **pipes) as process:
+        try:
+            next(line for line in process.stdout if b"Ready" in line)
+            yield process.pid, time.perf_counter() - began
+        finally:
+            process.terminate()
+
+
+def save_image_map(folder: Path, side: int) -> None:
+    shades = np.where(generated.city(2000, 7).cells == 100, np.uint8(0), np.uint8(254))
+    Image.fromarray(np.tile(shades, (side // 2000 + 1,) * 2)[:side, :side][::-1]).save(
+        folder / "m.pgm"
+    )
+    (folder / "m.yaml").write_text(
+        "{image: m.pgm, resolution: 0.1, origin: [0, 0, 0], occupied_thresh: 0.6, free_thresh: 0.2}"
+    )
+
+
+def save_log(bench: Bench, folder: Path, requests: int) -> None:
+    settings = PlannerSettings(), LinkSettings(), DecisionSettings(state_dir=str(folder))
+    system, decisions = bench.own(Standalone(load_map(bench.data / WAREHOUSE), *settings)), []
+    system.dispatcher.observers.append(decisions.append)
+    for ends in generated.random_requests(system.maps.current().planner, 100, 7):
+        system.dispatcher.submit(Request(*ends, time.monotonic() + 60)).result()
+    system.dispatcher.close()
+    with contextlib.closing(DecisionLog(folder, 64, list)) as log:
+        for _ in range(requests // 100):
+            log.write(decisions)
+
+
+def survey(count: int) -> np.ndarray:
+    return np.tile([(0.0, 0.0), (1.0, 1.0)], (count // 2, 1))
+
+
+def commands(bench: Bench) -> Rows:
+    yield "Command", "Input", "Seconds", "Peak MB"
+    folder, warehouse, server = scratch(bench), bench.data / WAREHOUSE, bench.server().address
+    run, across = partial(timed, folder=folder), f"plan {warehouse} --start -12 -22 --goal 12 22"
+    yield "`--help`", "", *run("--help")
+    yield "`plan`", "The warehouse", *run(across)
+    yield "`plan --cloud`", "The same", *run(f"{across} --cloud {server}")
+    yield "`plan --png`", "The same", *run(f"{across} --png a.png")
+    for count in (1000, 10_000):
+        np.savetxt(folder / "m.csv", survey(count), delimiter=",")
+        yield (
+            "`plan`",
+            f"{count:,} waypoints",
+            *run(f"plan {warehouse} --waypoints m.csv", repeats=1),
+        )
+    for side in (1600, 5060, 16_000):
+        save_image_map(folder, side)
+        words = f"plan m.yaml --start 1 1 --goal {side / 10 - 2} 1"
+        yield "`plan`", f"{side:,}² cells", *run(words, repeats=1)
+    words = f"plan {bench.data}/voxel/DA1.3dmap --start 1 1 1 --goal 380 300 500"
+    yield "`plan`", "62 million voxels", *run(words, repeats=1)
+    yield "`certs`", "A new fleet", *run("certs f --server a --drone b", repeats=1)
+    drones = " ".join(f"--drone d{number}" for number in range(100))
+    yield "`certs`", "100 more drones", *run(f"certs f {drones}", repeats=1)
+    yield "`doctor`", "A map and a server", *run(f"doctor --map {warehouse} --cloud {server}")
+    words = f"calibrate {warehouse} --cloud {server} --state-dir ."
+    yield "`calibrate`", "200 requests", *run(words, repeats=1)
+    for requests in (10_000, 100_000):
+        save_log(bench, log := scratch(bench), requests)
+        yield (
+            "`report --csv`",
+            f"{requests:,} requests",
+            *run(f"report {log} --csv r.csv", repeats=1),
+        )
+    for command in ("serve", "router"):
+        with serving(f"{command} --listen 127.0.0.1:{free_port()}") as (pid, seconds):
+            yield f"`{command}`", "Until ready", seconds, status_of(pid, "VmHWM") / 1024
+
+
+def refusals(bench: Bench) -> Rows:
+    yield "Refused under a 1 GB cap", "Seconds"
+    folder, cap = scratch(bench), partial(resource.setrlimit, resource.RLIMIT_AS, (1 << 30,) * 2)
+    run = partial(timed, folder=folder, status=1, preexec_fn=cap)
+    save_image_map(folder, 100)
+    for name, text in (("m.csv", "1,2\n" * 2_000_000), ("w.yaml", "- [1, 2]\n" * 900_000)):
+        (folder / name).write_text(text)
+        yield f"8 MB of waypoints, as {name[2:].upper()}", run(f"plan m.yaml --waypoints {name}")[0]
+    (folder / "m.pgm").write_text("P5 20000 20000 255\n..")
+    yield "A tiny file that claims 20,000² cells", run("plan m.yaml --start 1 1 --goal 2 2")[0]
 
 
 def cpu_seconds(pid: int) -> float:
@@ -45,100 +151,41 @@ def cpu_seconds(pid: int) -> float:
     )
 
 
-def commands(bench: Bench) -> Rows:
-    yield "Command", "Measured"
-    folder = Path(bench.enter_context(tempfile.TemporaryDirectory()))
-    maps = bench.data / "rosmaps"
-    warehouse = f"plan {maps}/nav2_warehouse/warehouse.yaml --state-dir {folder}"
-    voxels = bench.data / "voxel/DA1.3dmap"
-    np.savetxt(folder / "m.csv", np.tile([(0.0, 0.0), (1.0, 1.0)], (5000, 1)), delimiter=",")
-    for name, words in {
-        "`offload --help`": "--help",
-        "`offload plan`, the warehouse": f"{warehouse} --start -12 -22 --goal 12 22",
-        "The same with 10,000 waypoints": f"{warehouse} --waypoints {folder}/m.csv",
-        "`offload plan`, 62 million voxels": f"plan {voxels} --start 1 1 1 --goal 380 300 500",
-    }.items():
-        job = partial(subprocess.run, [*OFFLOAD, *words.split()], check=True, capture_output=True)
-        yield name, f"{median_ms(job, 1 if 'waypoints' in name else 3) / 1e3:.2f} s"
-
-    words = f"drone --map {maps}/nav2_100by100_20/100by100_20.yaml --cloud {bench.server().address}"
-    began = time.perf_counter()
-    with subprocess.Popen(
-        [*OFFLOAD, *words.split(), "--state-dir", folder], stderr=subprocess.PIPE
-    ) as drone:
-        next(line for line in drone.stderr if b"Ready" in line)
-        yield (
-            "`offload drone` ready, with a 2000² map and a server",
-            f"{time.perf_counter() - began:.2f} s",
-        )
+def drone(bench: Bench) -> Rows:
+    yield "A drone with a 2000² map and a server", "Measured"
+    words = f"drone --map {bench.data / SQUARE} --cloud {bench.server().address}"
+    with serving(f"{words} --state-dir {scratch(bench)} --ros-args -r __ns:=/bench") as (
+        pid,
+        ready,
+    ):
+        yield "Ready", f"{ready:.2f} s"
         time.sleep(4)
-        before = cpu_seconds(drone.pid)
+        before = cpu_seconds(pid)
         time.sleep(10)
-        idle, memory = (cpu_seconds(drone.pid) - before) / 10, status_of(drone.pid, "VmHWM") / 1024
+        idle, memory = (cpu_seconds(pid) - before) / 10, status_of(pid, "VmHWM") / 1024
         yield "Then idle", f"{idle:.1%} of a core, {memory:.0f} MB at its peak"
-        drone.terminate()
 
+        client, planner = bench.own(Client("/bench")), Planner(load_map(bench.data / SQUARE))
+        for name, reach in (("under 4 m", {"far": 4}), ("over 80 m", {"near": 80})):
+            requests = generated.random_requests(planner, 30, 7, **reach)
+            for action in ("plan_path", "local/plan_path", "cloud/plan_path"):
+                seconds = statistics.median(client.timed(*ends, action)[1] for ends in requests)
+                yield f"`{action}`, {name}", f"{1e3 * seconds:.1f} ms"
+        action, (ends,) = (
+            client.action("plan_mission", PlanMission),
+            generated.random_requests(planner, 1, 7, far=2),
+        )
+        for count in (10, 1000, 10_000):
+            goal = PlanMission.Goal(
+                waypoints=[messages.pose_stamped(e, "") for e in ends] * (count // 2)
+            )
 
-def weather(bench: Bench, link: EmulatedLink) -> None:
-    """Each second the link is good, lossy or dead."""
-    stop, rng = threading.Event(), random.Random(7)
+            def plan(goal: PlanMission.Goal = goal) -> None:
+                assert action.send(goal).result().error_code == 0
 
-    def change() -> None:
-        while not stop.wait(1.0):
-            link.set(rng.choice([Conditions(1), Conditions(1), Conditions(30, 0.2, 2), DEAD]))
-
-    (thread := threading.Thread(target=change)).start()
-    bench.callback(thread.join)
-    bench.callback(stop.set)
-
-
-def is_right(result: PlanPath.Result, planner: Planner, ends: tuple[Point, Point]) -> bool:
-    try:
-        cost = planner.plan(*ends).cost
-    except PlanningError as error:
-        return result.error_code == code_of(error)
-    safe = planner.is_safe(messages.points_of(result.path))
-    return safe and math.isclose(result.cost, cost, rel_tol=1e-6)
-
-
-def long_run(bench: Bench) -> Rows:
-    """Over ROS, with a new map after every 100 requests. The drone is 8× slower."""
-    figures = "Median, ms", "p99, ms", "Drone, MB", "Server, MB", "Threads"
-    yield "Requests", "Unanswered", "Wrong", "Offloaded", *figures
-    rig = bench.enter_context(Rig(Conditions(1)))
-    rng = random.Random(7)
-    grid = generated.city(400, 7)
-    drone = bench.enter_context(
-        RiggedDrone(rig.link, 8, PlannerSettings(), DecisionSettings(log_size=8))
-    )
-    planner = drone.show(grid)
-    requests = generated.random_requests(planner, 970, 7, far=3)
-    requests += generated.random_requests(planner, 30, 7)
-    weather(bench, rig.link)
-    for stage in range(1, STAGES + 1):
-        times, unanswered, wrong, offloaded, usage = [], 0, 0, 0, []
-        for count in range(LONG_RUN // STAGES):
-            if count % 100 == 0:
-                corner = rng.randrange(390), rng.randrange(390)
-                planner = Planner(grid.updated(np.full((9, 9), 100), at=corner))
-                drone.publish(planner.grid)
-                memory = (
-                    status_of(pid, "VmRSS") / 1024 for pid in ("self", rig.server.process.pid)
-                )
-                usage.append((*memory, status_of("self", "Threads")))
-            ends = rng.choice(requests)
-            began = time.perf_counter()
-            try:
-                result = drone.client.send(*ends).result(15)
-            except futures.TimeoutError:
-                unanswered += 1
-                continue
-            times.append(1e3 * (time.perf_counter() - began))
-            offloaded += result.planned_by == "cloud"
-            wrong += not is_right(result, planner, ends)
-        figures = *np.percentile(times, [50, 99]), *np.median(usage, axis=0)
-        yield f"to {stage * LONG_RUN // STAGES:,}", unanswered, wrong, offloaded, *figures
+            yield f"`plan_mission`, {count:,} near waypoints", f"{median_ms(plan, 1):,.0f} ms"
+        yield "After all that", f"{status_of(pid, 'VmHWM') / 1024:.0f} MB at its peak"
 
 
 if __name__ == "__main__":
-    run_parts("running", __doc__, commands, long_run)
+    run_parts("running", __doc__, commands, refusals, drone)

@@ -32,6 +32,8 @@ _MOST_IN_FLIGHT = 32
 _QUEUED_ROUND_TRIPS = 1.5
 _UNKNOWN_PACE = 0.5
 _LOOK_SECONDS = 0.01
+# A leg of fewer cells costs the drone more to send than to plan. Such legs are queued in bulk.
+_TRIVIAL_CELLS, _MOST_TRIVIAL_QUEUED = 2000, 16
 
 # Given the problem and each place's tier, the place of each leg.
 Assign = Callable[[Problem, Sequence[str]], Array]
@@ -100,10 +102,7 @@ class Lanes:
                     self._reassign()
                 for name, lane in self._lanes.items():
                     self._feed(name, lane)
-                with contextlib.suppress(queue.Empty):
-                    self._take(self._ended.get(timeout=_LOOK_SECONDS), on_leg)
-                    while True:
-                        self._take(self._ended.get_nowait(), on_leg)
+                self._take_answers(on_leg)
         finally:
             for trial in [trial for lane in self._lanes.values() for trial in lane.sent]:
                 trial.cancel.set()
@@ -142,8 +141,18 @@ class Lanes:
         # The first answers correct the paces most, so look again soon, and then less often.
         step = min(len(self._done) + 1, len(legs) // 3 + 1) if legs or not self._unassigned else 0
         self._reassign_at = len(self._done) + step
+        self._share_out([leg for leg in legs if not self._is_trivial(leg)])
+        own = self._lanes[LOCAL].waiting
+        for leg in filter(self._is_trivial, legs):
+            own.insert(len(own) if leg else 0, leg)
+
+    def _is_trivial(self, leg: int) -> bool:
+        return self._efforts[leg].cells < _TRIVIAL_CELLS
+
+    def _share_out(self, legs: list[int]) -> None:
         if not legs:
             return
+        lanes = list(self._lanes.values())
         servers = [lane.server for lane in lanes if lane.server]
         forecasts = [
             list(self._predictor.forecasts(self._efforts[leg], servers).values()) for leg in legs
@@ -176,8 +185,11 @@ class Lanes:
 
     def _has_room(self, lane: _Lane) -> bool:
         """A server needs enough queued to work on while answers and new legs cross the link."""
-        if len(lane.sent) < lane.cores or lane.server is None:
-            return len(lane.sent) < lane.cores
+        if len(lane.sent) < lane.cores:
+            return True
+        if lane.server is None:
+            trivial = bool(lane.waiting) and self._is_trivial(lane.waiting[0])
+            return trivial and len(lane.sent) < _MOST_TRIVIAL_QUEUED
         queued = sum(each.search for each in list(lane.sent.values())[lane.cores :]) / lane.cores
         return (
             queued < _QUEUED_ROUND_TRIPS * lane.server.recent_rtt_ms / 1e3
@@ -191,7 +203,7 @@ class Lanes:
         best, most = None, 0.0
         for lane in (lane for lane in self._lanes.values() if lane is not idle):
             for trial, (leg, _, due) in list(lane.sent.items())[-4:]:
-                if leg not in own and leg not in self._done:
+                if leg not in own and leg not in self._done and not self._is_trivial(leg):
                     # What has run over is expected to run over by as much again.
                     here = self._forecast(leg, idle)
                     left = abs(due - now)
@@ -226,6 +238,15 @@ class Lanes:
             behind = max(behind + forecast.search / lane.cores, trial.started + forecast.seconds)
             lane.sent[trial] = _Sent(sent.leg, forecast.search, behind)
 
+    def _take_answers(self, on_leg: Callable[[int, Outcome], None]) -> None:
+        answered: set[str] = set()
+        with contextlib.suppress(queue.Empty):
+            while trial := self._ended.get(timeout=0 if answered else _LOOK_SECONDS):
+                self._take(trial, on_leg)
+                answered.add(trial.place)
+        for name in answered & self._lanes.keys():
+            self._revise(self._lanes[name])
+
     def _take(self, trial: Trial, on_leg: Callable[[int, Outcome], None]) -> None:
         lane = self._lanes.get(trial.place)
         if lane is None or trial not in lane.sent:
@@ -250,7 +271,6 @@ class Lanes:
             for twin in [twin for twin, each in other.sent.items() if each.leg == leg]:
                 twin.cancel.set()
         self._predictor.learn(self._efforts[leg], [trial], lane.servers)
-        self._revise(lane)
         if not lane.waiting:
             self._reassign_at = 0
         on_leg(leg, outcome := Outcome(trial.answer, trial.place))
