@@ -169,6 +169,13 @@ def test_an_impossible_leg_is_reported_by_index_before_any_is_planned(build, bad
     assert (type(error), error.leg, type(error.cause), told) == (LegFailed, 2, cause, [])
 
 
+def test_legs_too_small_to_be_worth_sending_stay_on_the_drone(build):
+    system = build("adaptive", search=Slowed(4))
+    assert set(system.missions.submit([(1, 1), (2, 2)] * 200, TERMS).result().planned_by) == {
+        "local"
+    }
+
+
 def test_ten_thousand_waypoints_are_planned_and_more_than_the_limit_are_refused(build):
     system, waypoints = build("local"), np.random.default_rng(0).uniform(1, 4, (10_000, 2)).tolist()
     assert len(system.missions.submit(waypoints, TERMS).result().legs) == 9999

@@ -138,8 +138,8 @@ class Predictor:
             stored.save(self._file, snapshot)
 
     def close(self) -> None:
-        self.efforts.wait()
         self.save()
+        self.efforts.wait()
 
     def _keep(self, place: str, pace: Pace) -> None:
         paces = self._learned.paces

@@ -11,15 +11,18 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from typing import Any
 
 from gz.msgs11.boolean_pb2 import Boolean
+from gz.msgs11.cameratrack_pb2 import CameraTrack
 from gz.msgs11.laserscan_pb2 import LaserScan
 from gz.msgs11.odometry_pb2 import Odometry
 from gz.msgs11.twist_pb2 import Twist
 from gz.msgs11.world_control_pb2 import WorldControl
 from gz.transport14 import Node
 
+_CAMERA_BEHIND, _CAMERA_ABOVE = -2.5, 2.0  # metres; it sees over the walls
 _printing = threading.Lock()
 
 
@@ -46,6 +49,35 @@ def _end_with(gazebo: subprocess.Popen[bytes] | None) -> None:
     os.killpg(0, signal.SIGKILL)  # this process leads a group of its own, with only Gazebo in it
 
 
+def _start_time(node: Any, twists: Any) -> None:
+    """The drone starts in the air, so time must stand still until its rotors have an order."""
+    while not twists.has_connections():
+        time.sleep(0.1)
+    for _ in range(20):
+        twists.publish(Twist())
+        time.sleep(0.02)
+    unpause = WorldControl(pause=False)
+    while not node.request("/world/offload/control", unpause, WorldControl, Boolean, 1000)[0]:
+        twists.publish(Twist())
+
+
+def _follow_with_camera(node: Any) -> None:
+    """Until the window says that it does: it forgets an order that comes before the drone."""
+    following = threading.Event()
+
+    def on_report(report: Any) -> None:
+        if report.follow_target.name:
+            following.set()
+
+    node.subscribe(CameraTrack, "/gui/currently_tracked", on_report)
+    orders, order = node.advertise("/gui/track", CameraTrack), CameraTrack()
+    order.track_mode, order.follow_target.name = CameraTrack.FOLLOW, "drone"
+    order.follow_offset.x, order.follow_offset.z = _CAMERA_BEHIND, _CAMERA_ABOVE
+    order.follow_pgain = 1.0  # or it trails far behind where frames are few
+    while not following.wait(1.0):
+        orders.publish(order)
+
+
 def main() -> None:
     gazebo = subprocess.Popen(
         ["gz", "sim", *sys.argv[1:]], stdin=subprocess.DEVNULL, stdout=sys.stderr
@@ -56,19 +88,9 @@ def main() -> None:
     node.subscribe(Odometry, "/drone/odometry", _on_odometry)
     node.subscribe(LaserScan, "/drone/lidar", _on_scan)
 
-    def start() -> None:
-        # The drone starts in the air, so time must stand still until its rotors have an order.
-        while not twists.has_connections():
-            threading.Event().wait(0.1)
-        for _ in range(20):
-            twists.publish(Twist())
-            threading.Event().wait(0.02)
-        while not node.request(
-            "/world/offload/control", WorldControl(pause=False), WorldControl, Boolean, 1000
-        )[0]:
-            twists.publish(Twist())
-
-    threading.Thread(target=start, daemon=True).start()
+    threading.Thread(target=_start_time, args=(node, twists), daemon=True).start()
+    if "-s" not in sys.argv:
+        threading.Thread(target=_follow_with_camera, args=(node,), daemon=True).start()
     for line in sys.stdin:
         twist = Twist()
         twist.linear.x, twist.linear.y, twist.linear.z = json.loads(line)
