@@ -25,6 +25,8 @@ system, log = Standalone(Grid([[0] * 9] * 9, 1.0), *settings), DecisionLog(folde
 system.dispatcher.observers.append((decisions := []).append)
 while True:
     outcome = system.dispatcher.submit(Request((1, 1), (7, 1), time.monotonic() + 60)).result()
+    while not decisions:
+        time.sleep(0.001)
     log.write(decisions[-1:] * 20)
     system.predictor.save()
     print(outcome.answer.route.cost, flush=True)
@@ -59,7 +61,7 @@ def test_kills_lose_nothing_that_was_logged(tmp_path):
     for answers in (5, 12, 30):
         with drone(tmp_path) as process:
             assert set(lines(process, answers)) == {"6.0"}
-        assert intact_decisions(tmp_path) >= logged + 20 * (answers - 2)
+        assert intact_decisions(tmp_path) >= logged + 20 * answers
         logged = intact_decisions(tmp_path)
 
 

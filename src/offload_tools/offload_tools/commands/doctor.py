@@ -53,6 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     for tier in TIERS:
         for text in getattr(link, tier):
             checks[f"{tier} {text}"] = functools.partial(_check_server, text, tier, link.certs)
+    logging.getLogger("cloud_bridge").setLevel(logging.ERROR)  # the checks say what is wrong
     faults = 0
     for name, check in checks.items():
         try:
@@ -72,7 +73,6 @@ def _check_planner() -> str:
     """It also compiles all that a drone needs, so that its first start is as quick as any."""
     for compile_kernels in (warm_up, effort.warm_up, assignment.warm_up):
         compile_kernels()
-    logging.disable(logging.WARNING)  # each check says for itself what is wrong
     planner, request = _trial_run()
     return f"finds a {planner.plan(request.start, request.goal).length:g} m trial path"
 
