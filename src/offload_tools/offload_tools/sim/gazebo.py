@@ -33,6 +33,8 @@ INSTALL = f"micromamba create -y -p {DEFAULT_PREFIX} -c conda-forge {_PACKAGES}"
 _ACTIVATE = (
     'for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$script"; done >&2; exec "$@"'
 )
+_GZ_SIDE = str(Path(__file__).with_name("gz_side.py"))
+_OWN_NETWORK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 _PAST_SURFACE = 0.02  # metres, so that a hit on a wall lies in the wall's own cell
 
 
@@ -46,6 +48,13 @@ def find_gazebo() -> Path:
         ):
             return prefix.absolute()
     raise PlanningError(f"Gazebo is not installed. Install it (3 GB) with:\n  {INSTALL}")
+
+
+def _isolation() -> list[str]:
+    """Gazebo's discovery binds every interface, so it gets a network of its own where it may."""
+    screen_is_remote = not os.environ.get("DISPLAY", ":").startswith(":")
+    refused = subprocess.run([*_OWN_NETWORK, "true"], capture_output=True, check=False).returncode
+    return [] if refused or screen_is_remote else _OWN_NETWORK
 
 
 class Gazebo:
@@ -68,17 +77,20 @@ class Gazebo:
             "PATH": f"{prefix / 'bin'}:{os.environ['PATH']}",
         }
         environment |= {"GZ_IP": "127.0.0.1", "GZ_PARTITION": secrets.token_hex(8)}
-        command = ["python", "-I", Path(__file__).with_name("gz_side.py"), world]
+        command = [
+            *_isolation(),
+            "bash",
+            "-c",
+            _ACTIVATE,
+            "bash",
+            "python",
+            "-I",
+            _GZ_SIDE,
+            str(world),
+        ]
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
-                [
-                    "bash",
-                    "-c",
-                    _ACTIVATE,
-                    "bash",
-                    *map(str, command),
-                    *["-s", "--headless-rendering"] * headless,
-                ],
+                command + ["-s", "--headless-rendering"] * headless,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

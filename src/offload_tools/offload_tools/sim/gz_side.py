@@ -73,7 +73,7 @@ def _follow_with_camera(node: Any) -> None:
     orders, order = node.advertise("/gui/track", CameraTrack), CameraTrack()
     order.track_mode, order.follow_target.name = CameraTrack.FOLLOW, "drone"
     order.follow_offset.x, order.follow_offset.z = _CAMERA_BEHIND, _CAMERA_ABOVE
-    order.follow_pgain = 1.0  # or it trails far behind where frames are few
+    order.follow_pgain = order.track_pgain = 1.0  # or it trails far behind where frames are few
     while not following.wait(1.0):
         orders.publish(order)
 
