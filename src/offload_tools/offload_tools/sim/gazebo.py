@@ -90,7 +90,7 @@ class Gazebo:
         ]
         with self.log.open("wb") as log:
             self._process = subprocess.Popen(
-                command + ["-s", "--headless-rendering"] * headless,
+                command + ["--headless"] * headless,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

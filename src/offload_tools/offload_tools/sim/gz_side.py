@@ -79,17 +79,18 @@ def _follow_with_camera(node: Any) -> None:
 
 
 def main() -> None:
-    gazebo = subprocess.Popen(
-        ["gz", "sim", *sys.argv[1:]], stdin=subprocess.DEVNULL, stdout=sys.stderr
-    )
-    threading.Thread(target=_end_with, args=(gazebo,), daemon=True).start()
+    world, headless = sys.argv[1], "--headless" in sys.argv
+    # Asked for both at once, `gz sim` puts its server in another group, where it would outlive us.
+    for part in [["-s", world, "--headless-rendering"]] if headless else [["-s", world], ["-g"]]:
+        gazebo = subprocess.Popen(["gz", "sim", *part], stdin=subprocess.DEVNULL, stdout=sys.stderr)
+        threading.Thread(target=_end_with, args=(gazebo,), daemon=True).start()
     node = Node()
     twists = node.advertise("/drone/twist", Twist)
     node.subscribe(Odometry, "/drone/odometry", _on_odometry)
     node.subscribe(LaserScan, "/drone/lidar", _on_scan)
 
     threading.Thread(target=_start_time, args=(node, twists), daemon=True).start()
-    if "-s" not in sys.argv:
+    if not headless:
         threading.Thread(target=_follow_with_camera, args=(node,), daemon=True).start()
     for line in sys.stdin:
         twist = Twist()
