@@ -51,12 +51,20 @@ def _announce_once() -> None:
 
 class _Cache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if (loaded := super().load_overload(signature, context)) is None:
+        # Numba's own method first imports all that it can compile, which takes longer than the
+        # rest of start-up. Kernels that do not allocate need none of that to be loaded.
+        try:
+            loaded = self._load_overload(signature, context)
+        except Exception:  # a power cut can leave its files empty
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+        if loaded is None:
             _announce_once()
         return loaded
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk only means compiling again next time
+        with contextlib.suppress(Exception):  # a full disk only means compiling again next time
             super().save_overload(signature, compiled)
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from offload_interfaces import msg
-from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from std_msgs.msg import Float64
 
 from offload_core.place import Servers
 from offload_core.ros import messages
+from offload_core.ros.watched import publish_while_watched
 
 STATUS_TOPIC = "mos_monitor/status"
 PERIOD = 0.1
@@ -22,11 +22,11 @@ class MosMonitor:
         self._node, self._servers = node, servers
         self._status = node.create_publisher(msg.ServerStatus, STATUS_TOPIC, 100)
         self._figures: dict[str, dict[str, Any]] = {}
-        # The link lives on the wall clock, also in a simulation.
-        node.create_timer(PERIOD, self._publish, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        publish_while_watched(node, PERIOD, self._publish)
 
-    def _publish(self) -> None:
+    def _publish(self) -> bool:
         statuses = self._servers.statuses()
+        watched = wants_status = self._status.get_subscription_count() > 0
         for name in self._figures.keys() - {status.name for status in statuses}:
             for publisher in self._figures.pop(name).values():
                 self._node.destroy_publisher(publisher)
@@ -41,6 +41,8 @@ class MosMonitor:
             for field, publisher in self._figures[status.name].items():
                 if publisher.get_subscription_count():
                     publisher.publish(Float64(data=getattr(status, field)))
-            if self._status.get_subscription_count():
+                    watched = True
+            if wants_status:
                 now = self._node.get_clock().now().to_msg()
                 self._status.publish(messages.server_status(status, now))
+        return watched

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from typing import Any
 
 from geometry_msgs.msg import Vector3
@@ -14,12 +15,13 @@ from grid_planner import Grid, PlanningError
 from offload_core.colours import colour_of
 from offload_core.ros import messages
 from offload_core.ros.runtime import LATCHED
+from offload_core.ros.watched import publish_while_watched
 from offload_core.thumbnail import surface_voxels
 from offload_planner.dispatcher import Dispatcher
 from offload_planner.flight import Course
 from offload_planner.nodes.poses import Poses
 
-_PERIOD = 0.2
+_PERIOD, _VOXEL_PERIOD = 0.2, 5.0
 _MOST_VOXELS = 30_000
 
 
@@ -31,20 +33,22 @@ class Display:
         self._markers = node.create_publisher(MarkerArray, "markers", 1)
         self._voxels = node.create_publisher(Marker, "voxel_markers", LATCHED)
         self._shown: Grid | None = None
-        self._ticks = 0
+        self._voxels_due = 0.0
         self._course: Course | None = None
-        node.create_timer(_PERIOD, self._publish)
+        publish_while_watched(node, _PERIOD, self._publish)
 
     def show(self, course: Course | None, _orientation: object) -> None:
         self._course = course
 
-    def _publish(self) -> None:
-        self._ticks += 1
+    def _publish(self) -> bool:
+        watched, now = self._markers.get_subscription_count() > 0, time.monotonic()
         with contextlib.suppress(PlanningError):
-            if self._markers.get_subscription_count():
+            if watched:
                 self._markers.publish(MarkerArray(markers=self._scene()))
-            if self._ticks % 25 == 1 and self._voxels.get_subscription_count():
+            if now > self._voxels_due and self._voxels.get_subscription_count():
+                self._voxels_due = now + _VOXEL_PERIOD
                 self._publish_voxels()
+        return watched
 
     def _scene(self) -> list[Marker]:
         state = self._dispatcher.maps.current()
