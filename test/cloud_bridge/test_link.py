@@ -1,6 +1,7 @@
 """A real server's process, and real packets."""
 
 import subprocess
+import threading
 import time
 
 import numpy as np
@@ -143,6 +144,26 @@ def test_the_drone_rejoins_a_restarted_server_unaided(own, connect):
     own(ServerProcess(port=first.port)).wait_until_ready()
     eventually(lambda: fleet.statuses()[0].reachable)
     assert ask(fleet, planner, *FAR).result().route.cost == planner.plan(*FAR).cost
+
+
+def test_a_cut_in_mid_handshake_leaves_no_dead_dials_to_jam_the_server(own, connect, monkeypatch):
+    server = own(ServerProcess()).wait_until_ready()
+    link, dial, patience = own(EmulatedLink(server.port, Conditions(600))), sessions.dial, []
+
+    def cut_once_the_server_has_heard(address, credentials, seconds):
+        if not patience:
+            threading.Timer(0.15, link.set, [DEAD]).start()
+        patience.append(seconds)
+        return dial(address, credentials, seconds)
+
+    monkeypatch.setattr(sessions, "dial", cut_once_the_server_has_heard)
+    fleet = own(Fleet(LinkSettings(cloud=(link.address,))))
+    eventually(lambda: link.conditions == DEAD)
+    time.sleep(3)
+    assert patience == [30]  # as long as the server waits
+    link.set(Conditions(5))
+    assert fleet.wait_until_synced(70)
+    connect(server.address)
 
 
 def test_others_carry_on_when_a_drone_dies_mid_request(own, connect, tmp_path):

@@ -61,7 +61,7 @@ def dial(address: Address, credentials: Credentials | None, seconds: float = 3.0
     except zenoh.ZError:
         silent = time.monotonic() - began > 0.9 * seconds
     raise ServerUnreachable(
-        _no_answer(address) if silent else _why_dialling_fails(address, credentials)
+        no_answer(address) if silent else _why_dialling_fails(address, credentials)
     )
 
 
@@ -73,9 +73,9 @@ def _why_dialling_fails(address: Address, credentials: Credentials | None) -> st
         cause = _cause(error)
         for pattern, meaning in _MEANINGS:
             if re.search(pattern, cause, re.IGNORECASE):
-                return f"{address} {meaning}" if meaning else _no_answer(address)
+                return f"{address} {meaning}" if meaning else no_answer(address)
         return f"{address} cannot be reached: {cause}"
-    return _no_answer(address)
+    return no_answer(address)
 
 
 _MEANINGS = [
@@ -94,7 +94,7 @@ _MEANINGS = [
 ]
 
 
-def _no_answer(address: Address) -> str:
+def no_answer(address: Address) -> str:
     return (
         f"no answer at {address}: check the port, the firewall, that the server runs, "
         "and that it uses certificates if and only if this end does"

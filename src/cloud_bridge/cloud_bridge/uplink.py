@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import logging
 import math
 import queue
@@ -17,6 +16,7 @@ import zenoh
 from cloud_bridge import sessions, wire
 from cloud_bridge.address import Address
 from cloud_bridge.credentials import Credentials
+from cloud_bridge.dialler import Dialler
 from cloud_bridge.remote import RemoteServer
 from grid_planner import InvalidSetting
 from offload_core.codes import ServerUnreachable
@@ -24,10 +24,7 @@ from offload_core.place import LOCAL, Tier
 
 MOST_SERVERS = 64
 _CHECK_SECONDS = 0.1
-# QUIC backs off for ever longer in an outage, so fresh handshakes overlap instead. Most give up
-# before QUIC's second retry, to save traffic; some wait, for links that are very slow or lossy.
-_DIAL_EVERY = 0.8
-_DIAL_SECONDS = (10.0, *[2.9] * 7)
+_DIAL_EVERY = 0.8  # QUIC backs off for ever longer in an outage, so a silent link is dialled afresh
 _SETTLING_SECONDS = 1.5  # a new session's time to hear from a server, plus what the dial took
 _EMPTY_SECONDS = 10.0
 _log = logging.getLogger(__name__)
@@ -45,14 +42,14 @@ class Uplink:
         on_server: Callable[[RemoteServer], None],
     ) -> None:
         self.name, self.address = parse_server(text, tier, certified=bool(credentials))
-        self.tier, self._drone, self._credentials = tier, drone, credentials
+        self.tier, self._drone = tier, drone
         self._on_server = on_server
         self.servers: dict[str, RemoteServer] = {}  # replaced, never changed, so safe to read
         self.problem = f"connecting to {self.address}"
         self._session: zenoh.Session | None = None
         self._next_dial = self._opened = -math.inf
         self._announcers: set[str] = set()  # whose presence this session has been told of
-        self._dials = itertools.count()
+        self._dialler = Dialler(self.address, credentials)
         self._closed = False
         # Every change of state runs on this one thread, in order.
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -102,13 +99,13 @@ class Uplink:
             or self._announcers & set(self.servers)
             or now > self._opened + _EMPTY_SECONDS
         ):
-            threading.Thread(target=self._dial, args=(next(self._dials),)).start()
+            threading.Thread(target=self._dial).start()
 
-    def _dial(self, number: int) -> None:
+    def _dial(self) -> None:
         began = time.monotonic()
-        seconds = _DIAL_SECONDS[number % len(_DIAL_SECONDS)]
         try:
-            session = sessions.dial(self.address, self._credentials, seconds)
+            if (session := self._dialler.dial()) is None:
+                return
         except ServerUnreachable as error:
             self._events.put(functools.partial(self._failed, began, str(error)))
             return
@@ -129,7 +126,7 @@ class Uplink:
         old = self._session
         self._session = session
         self._opened = time.monotonic()
-        self._next_dial = self._opened + _SETTLING_SECONDS + (self._opened - began)
+        self._next_dial = self._opened + _SETTLING_SECONDS + min(self._opened - began, 3.0)
         self._announcers = set()
         for key, server in self.servers.items():
             if server.name == self.name:
@@ -196,6 +193,13 @@ def parse_server(text: str, tier: Tier, *, certified: bool) -> tuple[str, Addres
 
 
 def _close(session: zenoh.Session | None) -> None:
-    with contextlib.suppress(zenoh.ZError):
-        if session is not None:
-            session.close()
+    """One that is trying to reconnect takes ten seconds over it, which nobody need wait for."""
+
+    def close() -> None:
+        with contextlib.suppress(zenoh.ZError):
+            if session is not None:
+                session.close()
+
+    closer = threading.Thread(target=close)
+    closer.start()
+    closer.join(_CHECK_SECONDS)
