@@ -7,11 +7,13 @@ import os
 import platform
 import re
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+sys.path.append(str(ROOT / "test"))  # some benchmarks fly the tests' simulated drones
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

@@ -57,6 +57,35 @@ def obstacle_distance(obstacles, resolution):
     return nearest * resolution
 
 
+def box_gaps(a, b, lows, highs):
+    """The distance from the line ab to each box, by narrowing in on the nearest point."""
+
+    def gaps(share):
+        points = a + share[:, None] * (b - a)
+        return np.linalg.norm(np.maximum(np.maximum(lows - points, points - highs), 0), axis=1)
+
+    first, last = np.zeros(len(lows)), np.ones(len(lows))
+    for _ in range(45):
+        left, right = first + (last - first) / 3, last - (last - first) / 3
+        falls = gaps(left) > gaps(right)
+        first, last = np.where(falls, left, first), np.where(falls, last, right)
+    return np.minimum.reduce([gaps(first), gaps(first * 0), gaps(first * 0 + 1)])
+
+
+def true_clearance(grid, points, limit=2.0):
+    """The least metres from any point of a path to any part of an obstacle, up to a limit."""
+    lows = np.argwhere((grid.cells >= 65) | (grid.cells < 0))[:, ::-1] * grid.resolution
+    highs, axes = lows + grid.resolution, lows.shape[1]
+    points = np.array(points, float)[:, :axes] - grid.origin[:axes]
+    turned = (points[:, 0] + 1j * points[:, 1]) * np.exp(-1j * grid.yaw)
+    points[:, 0], points[:, 1] = turned.real, turned.imag
+    for a, b in pairwise([points[0], *points]):
+        near = ((highs > np.minimum(a, b) - limit) & (lows < np.maximum(a, b) + limit)).all(axis=1)
+        if near.any():
+            limit = min(limit, box_gaps(a, b, lows[near], highs[near]).min())
+    return limit
+
+
 def dijkstra(values, blocked, start, cost_weight=2.0, climb_cost=0.0):
     """SciPy's cost, in cells, from the cell with index `start` to every cell."""
     weights = np.pad(

@@ -15,9 +15,10 @@ MAY_IMPORT = {
     "map_monitor": SHARED,
     "cloud_bridge": SHARED,
     "mos_monitor": SHARED | {"cloud_bridge"},
-    "offload_planner": SHARED | {"cloud_bridge", "map_monitor", "mos_monitor"},
-    "offload_tools": SHARED | {"cloud_bridge", "map_monitor", "mos_monitor", "offload_planner"},
+    "offload_flight": SHARED | {"map_monitor"},
+    "offload_planner": SHARED | {"cloud_bridge", "map_monitor", "mos_monitor", "offload_flight"},
 }
+MAY_IMPORT["offload_tools"] = MAY_IMPORT["offload_planner"] | {"offload_planner"}
 NOT_IN_FLIGHT = {"matplotlib", "flaml", "imblearn", "gz", "rich", "pickle"}
 OPTIONAL = {"nav2_msgs"}  # Nav2's users have it, and nobody else needs it
 
@@ -36,7 +37,7 @@ def test_imports_point_one_way_and_are_declared(package):
     for file in (ROOT / "src" / package / package).rglob("*.py"):
         used = imports_of(file)
         ours = used & {*MAY_IMPORT, "offload_interfaces"}
-        ros = {name for name in used if re.fullmatch(r"rclpy|\w+_(msgs|interfaces)", name)}
+        ros = {name for name in used if re.fullmatch(r"rclpy|\w+_(msgs|srvs|interfaces)", name)}
         assert ours - {package} <= MAY_IMPORT[package], file
         assert ours | ros <= declared, file
         if package != "offload_tools":

@@ -14,6 +14,7 @@
   <exec_depend>map_monitor</exec_depend>
   <exec_depend>mos_monitor</exec_depend>
   <exec_depend>offload_core</exec_depend>
+  <exec_depend>offload_flight</exec_depend>
   <exec_depend>offload_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
@@ -23,7 +24,6 @@
   <exec_depend>rclpy</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
-  <exec_depend>tf2_ros_py</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-sklearn</exec_depend>

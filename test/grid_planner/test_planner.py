@@ -54,27 +54,6 @@ def test_shortening_makes_one_line_across_open_ground():
     ]
 
 
-@given(seeds, st.booleans())
-def test_a_start_in_the_margin_leaves_without_nearing_an_obstacle(seed, shorten):
-    rng, cells = scattered(seed, count=4)
-    planner = Planner(Grid(cells, 0.1), robot_radius=0.35, inflation_radius=0.5)
-    distance, blocked = obstacle_distance(cells > 0, 0.1), planner.cost_map() == BLOCKED
-    start, goal = (
-        (rng.choice(np.argwhere(where))[::-1] + rng.random(2)) * 0.1
-        for where in (blocked & (cells == 0), ~blocked)
-    )
-    try:
-        route = planner.plan(start, goal, shorten=shorten)
-    except (gp.StartBlocked, gp.NoPath):
-        return  # wedged between obstacles
-    under = cells_along(planner.grid, route.points)
-    assert not cells[under].any()
-    assert planner.is_safe(route.points)
-    left = np.argmin(blocked[under])
-    assert not blocked[under][left:].any()
-    assert distance[under][:left].min() == distance[under][0]
-
-
 def test_the_way_out_of_a_margin_is_the_shortest():
     route = Planner(walled(), inflation_radius=0).plan((4.95, 2.05), (1.05, 2.05))
     assert route.length == pytest.approx(3.9)

@@ -7,9 +7,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grid_planner import Cancelled, Grid, NoPath, Planner, TimedOut, frontier, load_map
+from grid_planner import Cancelled, GoalBlocked, Grid, NoPath, Planner, TimedOut, frontier, load_map
 from grid_planner.clearance import BLOCKED
-from support import BARE, DATA, KINDS, cells_along, dijkstra, needs_data, noisy, random_cells
+from support import (
+    BARE,
+    DATA,
+    KINDS,
+    cells_along,
+    dijkstra,
+    needs_data,
+    noisy,
+    random_cells,
+    true_clearance,
+)
 
 seeds = st.integers(0, 2**32)
 kinds = st.sampled_from(KINDS)
@@ -29,12 +39,20 @@ settings = st.fixed_dictionaries(
 def assert_matches_dijkstra(planner, rng, goals=8):
     costs = Planner(Grid(planner.grid.cells, 1.0), planner.settings).cost_map()
     blocked = costs == BLOCKED
+    cells = planner.grid.cells
+    obstacles = (cells >= 65) | ((cells < 0) & (not planner.settings.allow_unknown))
     if blocked.all():
         return
     start, *ends = map(tuple, rng.choice(np.argwhere(~blocked), 1 + goals))
     best = dijkstra(costs, blocked, start, planner.settings.cost_weight)
     for goal in ends:
         points = [np.add(cell[::-1], rng.random(2)) for cell in (start, goal)]
+        radius = planner.settings.robot_radius
+        if not planner.settings.allow_unknown and true_clearance(planner.grid, points[1:]) < radius:
+            with pytest.raises(GoalBlocked):
+                planner.plan(*points)
+        # An end that is too near an obstacle gives way to its cell's centre.
+        points = [end if planner.is_safe([end]) else np.floor(end) + 0.5 for end in points]
         if math.isinf(best[goal]):
             with pytest.raises(NoPath):
                 planner.plan(*points)
@@ -43,7 +61,7 @@ def assert_matches_dijkstra(planner, rng, goals=8):
             route = planner.plan(*points, shorten=shorten)
             assert route.cost == pytest.approx(best[goal], rel=1e-6)
             assert np.array_equal(route.points[[0, -1]], points)
-            assert not blocked[cells_along(planner.grid, route.points)].any()
+            assert not obstacles[cells_along(planner.grid, route.points)].any()
             assert planner.is_safe(route.points)
 
 

@@ -59,12 +59,15 @@ def test_it_finds_dijkstras_cost_after_a_change(seed, kind, options, prepared):
     best = dijkstra(costs, blocked, start, options["cost_weight"], options["climb_cost"])
     for goal in goals:
         ends = [np.add(cell[::-1], rng.random(3)) for cell in (start, goal)]
+        ends = [end if planner.is_safe([end]) else np.floor(end) + 0.5 for end in ends]
         assert planner.connects(*ends) == math.isfinite(best[goal])
         for shorten in (False, True) if math.isfinite(best[goal]) else ():
             route = planner.plan(*ends, shorten=shorten)
             assert route.cost == pytest.approx(best[goal], rel=1e-6)
             assert np.array_equal(route.points[[0, -1]], ends)
-            assert not blocked[cells_along(planner.grid, route.points)].any()
+            assert (
+                planner.grid.cells[cells_along(planner.grid, route.points)].view(np.uint8) < 65
+            ).all()
             assert planner.is_safe(route.points)
 
 

@@ -1,11 +1,13 @@
 import threading
 import time
 from concurrent.futures import Future
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from grid_planner import Cancelled, GoalBlocked, NoPath, Route, TimedOut
+from grid_planner import Cancelled, GoalBlocked, Grid, NoPath, Route, TimedOut
+from grid_planner.sensed import Sensed
 from offload_core import work_queue
 from offload_core.cancellation import Cancellation
 from offload_core.codes import ServerUnreachable
@@ -15,7 +17,7 @@ from offload_planner.dispatcher import Target, may_take
 from offload_planner.policies import classifiers
 from offload_tools.emulated_link import DEAD, Conditions
 from offload_tools.slowed import Slowed
-from support import eventually, noisy, request, walled
+from support import box_gaps, eventually, noisy, request, walled
 
 POLICIES = next(
     s for s in DecisionSettings.declarations() if s.name == "policy"
@@ -57,15 +59,43 @@ def test_a_path_that_the_map_has_since_blocked_is_planned_again(build):
 
 
 @pytest.mark.parametrize(
-    "points", [[(1, 1), (9, 1)], [(1, 1), (2, 2)], [(1, 1), (np.nan, 1), (9, 1)]]
+    "points",
+    [
+        [(1, 1, 2), (9, 1, 2)],
+        [(1, 1, 2), (2, 2, 2)],
+        [(1, 1, 2), (np.nan, 1, 2), (9, 1, 2)],
+        [(1, 1, 2), (4, 9, -50), (6, 9, -50), (9, 1, 2)],
+        [(1, 1, 2), (4.9, 8.05, 2), (5.2, 8.05, 2), (9, 1, 2)],
+        [(1, 1), (4, 9), (6, 9), (9, 1)],
+    ],
 )
 def test_a_wrong_path_from_a_server_is_never_returned(build, monkeypatch, points):
     system, lie = build("cloud"), Future()
     lie.set_result(Answer(Route(np.array(points, float), 8.0, 1), 0.0))
     monkeypatch.setattr(system.fleet.place(system.fleet.statuses()[0]), "submit", lambda *_: lie)
-    outcome = system.dispatcher.submit(request()).result()
+    outcome = system.dispatcher.submit(request((1, 1, 2), (9, 1, 2))).result()
     assert outcome.planned_by == "local"
     assert outcome.answer.route.cost > 15
+
+
+@pytest.mark.parametrize("policy", ["local", "cloud"])
+def test_requests_and_missions_avoid_only_the_sensed_points_near_their_height(build, policy):
+    system = build(policy, Grid(np.zeros((100, 100), np.int8), 0.1))
+    beam = np.array([(7.0, y, 3.0) * 2 for y in np.arange(0, 9, 0.05)])
+    system.maps.set_sensed(Sensed.of(beam), "map", 0.5)
+    # Level under it, level at it, a climb that meets it, and one that has passed its height.
+    legs = [(1, 1), (3, 3), (0, 4), (2, 9)]
+    for (low, high), detours in zip(legs, (False, True, True, False), strict=True):
+        ends = (1, 1, low), (9, 1, high)
+        outcome = system.dispatcher.submit(request(*ends)).result()
+        mission = system.missions.submit(ends, request()).result()
+        assert outcome.planned_by == policy
+        for points in (outcome.answer.route.points, mission.route.points):
+            assert (len(points) > 2) == detours
+            assert (
+                min(box_gaps(*line, beam[:, :3], beam[:, 3:]).min() for line in pairwise(points))
+                >= 0.25
+            )
 
 
 def test_a_map_that_always_changes_across_the_path_ends_in_an_error(build):

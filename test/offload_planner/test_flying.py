@@ -1,22 +1,19 @@
-"""What a flight needs of the nodes: setpoints, sensed obstacles, voxels, rviz and diagnostics."""
+"""What the nodes show of a flight: voxels, rviz and diagnostics."""
 
 import contextlib
-import time
 
 import numpy as np
 import pytest
 import yaml
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import TwistStamped
 from offload_interfaces.action import PlanPath
 from sensor_msgs.msg import BatteryState, PointCloud2
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from grid_planner import Planner
 from offload_core.colours import colour_of
 from offload_core.ros import messages
-from offload_core.ros.runtime import LATCHED
+from offload_core.ros.subscriptions import LATCHED
 from ros_support import User
 from support import ROOT, eventually, save_map, walled
 
@@ -34,9 +31,7 @@ RVIZ_TYPES = {
 def user(server, tmp_path_factory):
     with contextlib.closing(User()) as user:
         file = save_map(walled(), tmp_path_factory.mktemp("map"))
-        yield user.start(
-            "--map", file, "--cloud", server.address, "--policy", "cloud", roles=("all", "follower")
-        )
+        yield user.start("--map", file, "--cloud", server.address, "--policy", "cloud")
 
 
 def fly(user):
@@ -44,23 +39,6 @@ def fly(user):
     return eventually(
         lambda: (r := user.plan(None, (9, 1, 2), follow=True)).planned_by == "cloud" and r
     )
-
-
-def test_the_follower_holds_on_an_empty_path_or_a_stale_pose(user):
-    setpoints = user.listen(TwistStamped, "cmd_vel")
-
-    def speed():
-        linear = eventually(lambda: setpoints)[-1].twist.linear
-        return np.linalg.norm([linear.x, linear.y, linear.z])
-
-    fly(user)
-    eventually(lambda: speed() > 1)
-    user.position = None
-    eventually(lambda: speed() == 0)
-    fly(user)
-    eventually(lambda: speed() > 1)
-    user.plan(None, (5.05, 1, 2), follow=True)
-    eventually(lambda: speed() == 0)
 
 
 def test_every_topic_in_the_rviz_layout_is_served_with_its_type_and_qos(user):
@@ -77,7 +55,8 @@ def test_every_topic_in_the_rviz_layout_is_served_with_its_type_and_qos(user):
         )
         end = eventually(lambda: ask(f"{user.namespace}/{topic['Value']}"))[0]  # noqa: B023
         assert end.topic_type == RVIZ_TYPES[kind]
-        for policy in ("durability", "reliability"):
+        # Clouds come from the user's sensor, which rviz reads whatever its reliability.
+        for policy in ("durability", "reliability")[: 1 if kind == "PointCloud2" else 2]:
             wanted = topic[f"{policy.title()} Policy"].upper().replace(" ", "_")
             assert getattr(end.qos_profile, policy).name == wanted
 
@@ -93,7 +72,7 @@ def test_rviz_gets_the_drone_a_coloured_path_and_a_label(user):
         len(result.path.poses),
     )
     assert (path.color.r, path.color.g, path.color.b) == pytest.approx(colour_of("cloud"))
-    assert "ms" in label.text and "MOS" in label.text
+    assert "flying: to the goal" in label.text and "ms" in label.text and "MOS" in label.text
 
 
 def test_diagnostics_report_each_part_and_the_battery_shifts_the_weights(user):
@@ -111,28 +90,16 @@ def test_diagnostics_report_each_part_and_the_battery_shifts_the_weights(user):
         }
 
     eventually(lambda: parts().get("policy", {}).get("energy_weight") == "0.7")
-    messages_by_part = {part: values[""] for part, values in parts().items() if part != "map"}
+    messages_by_part = {
+        part: values[""] for part, values in parts().items() if part not in ("map", "flight")
+    }
     assert messages_by_part == {
+        "sensors": "none",
         "policy": "cloud",
         "cloud link": "up",
         "cloud map sync": "current",
         "cloud server": "serving",
     }
-
-
-def test_a_sensed_obstacle_brings_a_new_plan_but_the_floor_below_does_not(user):
-    clouds = user.node.create_publisher(PointCloud2, "obstacles", 1)
-    eventually(clouds.get_subscription_count)
-    first = messages.points_of(fly(user).path)
-    time.sleep(0.2)
-    count, on_the_way = len(user.plans), (first[:1] + first[1:2]) / 2
-    clouds.publish(messages.cloud(on_the_way * (1, 1, 0), Header(frame_id="map")))
-    clouds.publish(PointCloud2(width=5, height=1))
-    time.sleep(0.3)
-    assert len(user.plans) == count
-    clouds.publish(messages.cloud(on_the_way, Header(frame_id="map")))
-    eventually(lambda: len(user.plans) > count and user.plans[-1].poses)
-    assert Planner(walled().with_obstacles(on_the_way)).is_safe(messages.points_of(user.plans[-1]))
 
 
 def test_a_cloud_of_voxels_is_planned_over_on_both_sides_and_drawn(own, server):

@@ -111,7 +111,7 @@ def assert_is_the_sum_of_its_legs(mission, planner):
     assert route.cost == pytest.approx(
         sum(planner.plan(*leg).cost for leg in itertools.pairwise(WAYPOINTS)), rel=1e-9
     )
-    assert route.points[[0, *mission.stops]].tolist() == WAYPOINTS
+    assert [point for point in route.points.tolist() if point in WAYPOINTS] == WAYPOINTS
     assert planner.is_safe(route.points)
 
 

@@ -9,7 +9,6 @@ import time
 
 import numpy as np
 import pytest
-from geometry_msgs.msg import PoseStamped
 from offload_interfaces import msg
 from offload_interfaces.action import PlanMission, PlanPath
 from std_msgs.msg import Float64
@@ -19,7 +18,7 @@ from offload_core import codes
 from offload_core.cancellation import Cancellation
 from offload_core.ros import messages
 from offload_tools.server_process import ServerProcess
-from ros_support import VOLATILE, User
+from ros_support import VOLATILE, Pilot, User
 from support import Running, eventually, noisy, offload, save_map, walled
 
 R = PlanPath.Result
@@ -33,7 +32,7 @@ def best_cost(grid, start=(1, 1), goal=(9, 1)):
     scope="module", params=[("all",), ("decision", "local", "bridge")], ids=["composed", "apart"]
 )
 def shared_user(request, server):
-    with contextlib.closing(User()) as user:
+    with contextlib.closing(Pilot()) as user:
         user.publish_map(walled())  # before the drone starts
         yield user.start("--cloud", server.address, "--policy", "cloud", roles=request.param)
 
@@ -46,6 +45,8 @@ def user(shared_user):
     for action in ("local/plan_path", "cloud/plan_path"):
         eventually(lambda: shared_user.plan(action=action).cost == cost)  # noqa: B023
     eventually(lambda: (result := shared_user.plan()).planned_by == "cloud" and result.cost == cost)
+    shared_user.navigate().result(30)  # ends any flight that the last test left
+    eventually(lambda: not (shared_user.plans and shared_user.plans[-1].poses))
     shared_user.plans.clear()
     return shared_user
 
@@ -118,33 +119,35 @@ def test_the_start_is_a_fresh_pose_in_the_maps_frame(user):
 
 def test_a_goal_pose_flies_at_the_present_height_and_a_bad_one_holds(user):
     user.position = (1.0, 1.0, 2.5)
-    user.until(R.NONE, None)
-    goals = user.node.create_publisher(PoseStamped, "goal_pose", 1)
-    eventually(goals.get_subscription_count)
-    goals.publish(messages.pose_stamped((9, 1, 0), "map"))
+    eventually(lambda: messages.points_of(user.plan(None).path)[:1, 2].tolist() == [2.5])
+    user.fly_to((9, 1, 0))
     points = messages.points_of(eventually(lambda: user.plans)[-1])
     assert (points[-1].tolist(), set(points[:, 2])) == ([9, 1, 2.5], {2.5})
-    goals.publish(messages.pose_stamped((5.05, 1, 0), "map"))
+    user.fly_to((5.05, 1, 0))
     eventually(lambda: not user.plans[-1].poses)
 
 
-def test_a_blocked_plan_is_replaced_unasked_or_emptied(user):
+def test_a_blocked_plan_is_cut_and_replaced_unasked(user):
     user.position = (1.0, 1.0, 2.0)
-    user.until(R.NONE, None)
+    eventually(lambda: messages.points_of(user.plan(None).path)[:1, 2].tolist() == [2])
     first = messages.points_of(user.plan(None, (9, 1, 2), follow=True).path)
-    eventually(lambda: user.plans)
-    user.publish_map(walled().updated([[100]], at=(0, 99)))  # nowhere near the path
-    narrowed = walled().updated(np.full((10, 1), 100), at=(50, 80))
-    time.sleep(0.3)
-    assert len(user.plans) == 1
-    user.publish_map(narrowed)
-    eventually(lambda: len(user.plans) == 3)
-    assert not user.plans[1].poses
-    assert Planner(narrowed).is_safe(messages.points_of(user.plans[2])) > Planner(narrowed).is_safe(
-        first
-    )
-    user.publish_map(walled().updated(np.full((20, 1), 100), at=(50, 80)))
-    eventually(lambda: len(user.plans) > 3 and not user.plans[-1].poses)
+    eventually(lambda: user.plans and user.plans[-1].poses)
+    assert np.array_equal(messages.points_of(user.plans[-1]), first)
+    user.plans.clear()
+    user.publish_map(narrowed := walled().updated(np.full((10, 1), 100), at=(50, 80)))
+    eventually(lambda: len(user.plans) == 2)
+    cut, new = map(messages.points_of, user.plans)
+    assert cut[-1, 0] < 5 and new[-1].tolist() == [9, 1, 2]
+    assert [Planner(narrowed).is_safe(path) for path in (first, cut, new)] == [False, True, True]
+
+
+def test_a_tolerance_moves_a_blocked_goal_and_says_so(user):
+    result = user.plan(goal=(4.9, 1), tolerance=0.5)
+    assert (result.error_code, result.distance_to_goal) == (0, pytest.approx(0.15, abs=0.03))
+    assert "m from it" in result.error_msg
+    assert user.plan(goal=(4.9, 1), tolerance=0.1).error_code == R.GOAL_OCCUPIED
+    assert user.plan(tolerance=math.nan).error_code == R.INVALID_REQUEST
+    assert (user.plan(tolerance=0.5).distance_to_goal, user.plan().error_msg) == (0, "")
 
 
 def test_the_monitors_and_each_decision_are_published(user):
@@ -163,7 +166,7 @@ def test_the_monitors_and_each_decision_are_published(user):
 
 def test_a_second_goal_and_a_cancel_are_served_during_a_search(own, tmp_path):
     slow = own(ServerProcess(slowdown=3000)).wait_until_ready()
-    user = own(User()).start(
+    user = own(Pilot()).start(
         "--map",
         save_map(noisy(1000), tmp_path),
         "--cloud",
@@ -180,7 +183,7 @@ def test_a_second_goal_and_a_cancel_are_served_during_a_search(own, tmp_path):
     assert not long.done()
     cancel.set()
     assert long.result(10).error_code == R.CANCELLED
-    assert not eventually(lambda: user.plans)[-1].poses
+    eventually(lambda: user.is_in("idle", "cancelled"))
 
 
 def test_no_map_an_unreadable_one_and_a_volatile_publisher(own):
@@ -246,6 +249,7 @@ def test_every_code_is_a_constant_of_the_action():
 
 def test_a_mission_gives_one_path_its_first_leg_early_and_a_failed_legs_index(user):
     waypoints, told = [(1, 1, 2), (9, 1, 2), (9, 5, 3), (1, 5, 2)], []
+    user.position = (1.0, 1.0, 2.0)
     goal = PlanMission.Goal(
         waypoints=[messages.pose_stamped(each, "map") for each in waypoints], follow=True
     )

@@ -2,16 +2,19 @@
 
 import itertools
 import math
+import time
 
 import numpy as np
 import pytest
 from geometry_msgs.msg import TransformStamped
 from offload_interfaces.action import PlanPath
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
 
-from grid_planner import Planner
+from grid_planner import Grid, Planner
 from offload_core.ros import messages
-from offload_core.ros.runtime import LATCHED
-from ros_support import User
+from offload_core.ros.subscriptions import LATCHED
+from ros_support import Pilot, User
 from support import eventually, walled
 
 
@@ -75,6 +78,9 @@ def test_map_updates_patch_the_map(user):
     eventually(updates.get_subscription_count)
     updates.publish(kind(x=50, y=80, width=1, height=20, data=[100] * 20))
     assert user.until(PlanPath.Result.NO_VALID_PATH).error_msg
+    updates.publish(kind(x=5, y=8, width=2, height=2, data=[100]))
+    cause = user.until(PlanPath.Result.INVALID_MAP).error_msg
+    assert "`map_updates`" in cause and "2 x 2" in cause and "whole map" in cause
 
 
 def test_poses_come_through_tf(user):
@@ -101,6 +107,37 @@ def test_poses_come_through_tf(user):
     assert user.plan(frame="camera").error_code == PlanPath.Result.TF_ERROR
     moving.clear()
     assert "pose_timeout" in user.until(PlanPath.Result.NO_POSE, None).error_msg
+
+
+def test_a_flight_and_its_sensor_go_through_tf(own):
+    tf2_ros = pytest.importorskip("tf2_ros")
+    pilot = own(Pilot())
+    pilot.publish_map(Grid(np.zeros((80, 120), np.int8), 0.1))
+    broadcaster = tf2_ros.TransformBroadcaster(pilot.node)
+    clouds = pilot.node.create_publisher(PointCloud2, "obstacles", 5)
+    post = np.array([(6.0, y, 1.5) for y in np.arange(3, 5, 0.05)])
+
+    def transform(parent, child, xyz, yaw=0.0):
+        made = TransformStamped(header=messages.header(parent, time.time()), child_frame_id=child)
+        shift, made.transform.rotation = made.transform.translation, messages.facing(yaw)
+        shift.x, shift.y, shift.z = map(float, xyz)
+        return made
+
+    def tick():
+        moving = transform("odom", "base_link", np.subtract(pilot.position, (3, 0, 0)))
+        seen = (post - pilot.position - (0, 0, 0.1)) * (-1, -1, 1)
+        clouds.publish(messages.cloud(seen, Header(frame_id="laser", stamp=moving.header.stamp)))
+        broadcaster.sendTransform(moving)  # after its cloud, as an estimator lags its sensor
+
+    fixed = [
+        transform("map", "odom", (3, 0, 0)),
+        transform("base_link", "laser", (0, 0, 0.1), math.pi),
+    ]
+    tf2_ros.StaticTransformBroadcaster(pilot.node).sendTransform(fixed)
+    pilot.position, pilot.odom_frame, pilot.obeys = (1.0, 4.0, 1.5), "elsewhere", True
+    pilot.node.create_timer(0.05, tick)
+    assert pilot.start(roles=("all", "follower")).navigate((9, 4, 1.5)).result(60).error_code == 0
+    assert np.linalg.norm(np.array(pilot.track)[:, None] - post, axis=2).min() > 0.25
 
 
 def test_an_octomap_topic_is_a_map(own):

@@ -28,6 +28,13 @@ _BAND = 256  # rows measured at once, which keeps the scratch arrays in cache
 _CHUNK = 128
 
 
+class Room(NamedTuple):
+    """What a path must keep from obstacles."""
+
+    radius: float  # cells
+    level: int  # from this one up, every point of a cell keeps it
+
+
 class Rules(NamedTuple):
     """The settings, as tables for one resolution."""
 
@@ -35,6 +42,7 @@ class Rules(NamedTuple):
     level_at: Array  # by squared distance in half cells; the last entry is for any further
     level_cost: Array  # by level
     value_cost: Array  # by the cell's own byte
+    room: Room
 
 
 class Costs(NamedTuple):
@@ -80,13 +88,32 @@ def rules_for(settings: PlannerSettings, resolution: float, axes: int) -> Rules:
     value_cost = np.arange(256, dtype=np.uint8)
     value_cost[settings.occupied_threshold :] = BLOCKED
     value_cost[-1] = 0 if settings.allow_unknown else BLOCKED
-    return Rules(reach, level_at.astype(np.uint8), cost[starts_level].astype(np.uint8), value_cost)
+    kept = kept_radius(settings) / resolution
+    roomy = np.searchsorted(squares[starts_level], (2 * kept + math.sqrt(axes)) ** 2)
+    tables = level_at.astype(np.uint8), cost[starts_level].astype(np.uint8), value_cost
+    return Rules(reach, *tables, Room(kept, int(roomy) if kept else 0))
+
+
+def kept_radius(settings: PlannerSettings) -> float:
+    """The metres that a free cell's centre is sure to have, after rounding."""
+    return settings.robot_radius * (1 - 2 * _RADIUS_TOLERANCE)
+
+
+def slices_flown(grid: Grid, settings: PlannerSettings) -> range:
+    """The slices whose centres lie from the floor to the ceiling."""
+    if grid.flat:
+        return range(1)
+    centres = grid.origin[2] + (np.arange(grid.depth) + 0.5) * grid.resolution
+    return range(
+        np.searchsorted(centres, settings.floor),
+        np.searchsorted(centres, settings.ceiling, "right"),
+    )
 
 
 def measure(grid: Grid, box: Box, slices: range, settings: PlannerSettings) -> Array:
     """The levels [z, y, x] of the cells in a box of each of those slices."""
     rules = rules_for(settings, grid.resolution, len(grid.shape))
-    reach = rules.reach
+    reach, flown = rules.reach, slices_flown(grid, settings)
     best = np.empty(_CHUNK, np.int32)
     levels = np.zeros((len(slices), box.y1 - box.y0, box.x1 - box.x0), np.uint8)
     row = np.full(levels.shape[2] + 2 * reach, len(rules.level_at) - 1, np.int32)
@@ -96,8 +123,7 @@ def measure(grid: Grid, box: Box, slices: range, settings: PlannerSettings) -> A
             functools.partial(_column_squares, grid, band, rules)
         )
         for z in slices:
-            height = grid.origin[2] + (z + 0.5) * grid.resolution
-            if grid.flat or settings.floor <= height <= settings.ceiling:
+            if z in flown:
                 near = range(max(z - reach, 0), min(z + reach + 1, grid.depth))
                 squares = (
                     in_slice(n) if n == z else in_slice(n) + (2 * abs(n - z) - 1) ** 2 for n in near

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from grid_planner import lines
 from grid_planner.clearance import BLOCKED
 from grid_planner.compiled import Array, brief_kernel, inlined, kernel, signed
+from grid_planner.lines import Vector, Voxel
 
 
 class Components(NamedTuple):
@@ -37,6 +39,28 @@ def label_of(components: Components, cell: int) -> int:
 def joined(starts: Array, labels: Array, one: int, other: int) -> bool:
     components = Components(starts, labels)
     return label_of(components, one) == label_of(components, other)
+
+
+@kernel
+def nearest_joined(
+    terrain: Array, components: Components, cell: int, point: Vector, reach: float
+) -> tuple[float, Voxel]:
+    """The distance and indices of the centre nearest to a point, among those joined to a cell.
+
+    `terrain` is [z, y, x] with its border, which the indices and the point count too. The distance
+    is infinite if none is within `reach`.
+    """
+    label = label_of(components, cell)
+    depth, height, width = terrain.shape
+    best, found = reach, (-1, -1, -1)
+    for z in lines.cells_near(point[2], point[2], reach, depth):
+        for y in lines.cells_near(point[1], point[1], reach, height):
+            for x in lines.cells_near(point[0], point[0], best, width):
+                apart = lines.distance(point, (x + 0.5, y + 0.5, z + 0.5))
+                is_nearer = apart < best and terrain[z, y, x] != BLOCKED
+                if is_nearer and label_of(components, (z * height + y) * width + x) == label:
+                    best, found = apart, (x, y, z)
+    return best if found[0] >= 0 else np.inf, found
 
 
 @kernel

@@ -1,79 +1,94 @@
-"""The way out for a drone that has drifted into the margin round an obstacle."""
+"""Joins a point to the centre of a free cell, where searches begin and end.
+
+Most points see their own cell's centre. This finds the way for those that do not: a start that has
+drifted into the margin round an obstacle, or an end at the very edge of that margin.
+"""
 
 from __future__ import annotations
 
-import functools
 import heapq
+import itertools
 import math
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from grid_planner import sight
-from grid_planner.clearance import BLOCKED, Costs
-from grid_planner.grid import OCCUPIED, Cell, Grid
-from grid_planner.layer import Box
-from grid_planner.moves import MOVES, PARTS
-from grid_planner.settings import PlannerSettings
+import numpy as np
 
-_BLOCK = 16
-_PARTS = PARTS.tolist()
+from grid_planner.compiled import Array
+from grid_planner.grid import Cell, Grid
+from grid_planner.moves import MOVES
+from grid_planner.validator import Validator
+
+_MOST_STEPS = 3000  # beyond that the drone is not near free space, but wedged far from it
+_Offset = tuple[int, ...]
+
+
+class Way(NamedTuple):
+    points: Array  # metres, from the point to the cell's centre
+    cell: Cell
+
+
+def centre_of(grid: Grid, cell: Cell, like: Sequence[float]) -> Array:
+    """A cell's centre in metres. On a flat map it has the z of `like`, if that has one."""
+    centre = grid.to_metres(*(index + 0.5 for index in grid.indices_of(cell)))
+    return np.array([*centre, *like[len(centre) :]], float)
 
 
 def way_out(
-    grid: Grid,
-    costs: Costs,
-    start: Cell,
+    validator: Validator,
+    radius: float,
+    point: Sequence[float],
+    is_free: Callable[[Cell], bool],
     will_do: Callable[[Cell], bool],
     keep_going: Callable[[], None],
-) -> list[Cell] | None:
-    """The shortest chain of cells to a free one that will do, never nearing an obstacle."""
-    first_free = costs.level_cost.tolist().count(BLOCKED)
-    moves = MOVES[: 3 ** len(grid.shape) - 1]
+) -> Way | None:
+    """The shortest way to a free cell that will do, by moves that get no nearer to anything.
 
-    @functools.cache
-    def block(column: int, row: int) -> list[list[int]]:
-        keep_going()
-        box = Box(column * _BLOCK, row * _BLOCK, (column + 1) * _BLOCK, (row + 1) * _BLOCK)
-        return list(costs.levels.window(box.grown(0, costs.levels.base.shape)).tolist())
-
-    def level(x: int, y: int, z: int) -> int:
-        if not (0 <= x < grid.width and 0 <= y < grid.height and 0 <= z < grid.depth):
-            return 0
-        row = z * grid.height + y
-        return block(x // _BLOCK, row // _BLOCK)[row % _BLOCK][x % _BLOCK]
-
-    parents: dict[Cell, Cell] = {}
-    queue = [(0.0, start, start)]
-    while queue:
-        distance, cell, parent = heapq.heappop(queue)
-        if cell in parents:
+    The moves are whole cells from the point itself, so they can run along a wall at its distance.
+    """
+    grid, start = validator.grid, np.array(point, float)
+    axes = len(grid.shape)
+    origin = np.array(grid.to_voxels(point)[:axes])
+    metres_a_cell = np.zeros((axes, len(start)))
+    metres_a_cell[:, :axes] = [
+        np.subtract(grid.to_metres(*unit), grid.origin[:axes]) for unit in np.eye(axes)
+    ]
+    moves = [move[:axes] for move in MOVES[: 3**axes - 1]]
+    order = itertools.count()
+    seen: set[_Offset] = set()
+    # An entry is a way whose last move is not yet checked, to a place on the lattice or to a cell.
+    queue: list[tuple[float, int, float, tuple[Array, ...], _Offset, Cell | None]] = [
+        (0.0, next(order), 0.0, (start,), (0,) * axes, None)
+    ]
+    while queue and len(seen) < _MOST_STEPS:
+        _, _, length, way, offset, cell = heapq.heappop(queue)
+        if (cell is None and offset in seen) or (len(way) > 1 and not validator.allows(*way[-2:])):
             continue
-        parents[cell] = parent
-        x = cell[0]
-        z, y = divmod(cell[1], grid.height)
-        if (here := level(x, y, z)) < first_free:
-            no_nearer = sum(
-                (level(x + dx, y + dy, z + dz) >= here) << n for n, (dx, dy, dz) in enumerate(moves)
-            )
-            for (dx, dy, dz), parts in zip(moves, _PARTS, strict=False):
-                if no_nearer & parts == parts:
-                    neighbour = x + dx, cell[1] + dz * grid.height + dy
-                    heapq.heappush(queue, (distance + math.hypot(dx, dy, dz), neighbour, cell))
-        elif will_do(cell):
-            chain = [cell]
-            while chain[-1] != start:
-                chain.append(parents[chain[-1]])
-            return chain[::-1]
+        if cell is not None:
+            if will_do(cell):
+                return Way(np.array(way), cell)
+            continue
+        keep_going()
+        seen.add(offset)
+        here, place = way[-1], origin + offset
+        for corner in itertools.product(
+            *({math.floor(at - 0.5), math.floor(at + 0.5)} for at in place)
+        ):
+            if (near := grid.cell_at(corner)) is not None and is_free(near):
+                centre = centre_of(grid, near, point)
+                total = length + math.dist(here, centre)
+                heapq.heappush(queue, (total, next(order), total, (*way, centre), offset, near))
+        own = grid.cell_at(np.floor(place).astype(int).tolist())
+        if len(way) > 2 and own is not None and is_free(own):
+            continue
+        short = radius - validator.clearance(here[None], radius)
+        for move in moves:
+            onward = tuple(a + b for a, b in zip(offset, move, strict=True))
+            if onward not in seen:
+                step = grid.resolution * math.hypot(*move)
+                there = start + onward @ metres_a_cell
+                bound = length + max(step, short)
+                heapq.heappush(
+                    queue, (bound, next(order), length + step, (*way, there), onward, None)
+                )
     return None
-
-
-def cost_of(way: list[Cell], grid: Grid, costs: Costs, settings: PlannerSettings) -> float:
-    """In cells. Those in the margin count as fully occupied."""
-    voxels = [(*grid.indices_of(cell), 0)[:3] for cell in way]
-    x, y, z = voxels[-1]
-    values = [OCCUPIED] * (len(way) - 1) + [sight.cost_at(costs, (x, y, z))]
-    return sum(
-        math.dist(a, b) * (1 + settings.cost_weight * sum(pair) / 200)
-        + settings.climb_cost * (b[2] > a[2])
-        for (a, b), pair in zip(pairwise(voxels), pairwise(values), strict=True)
-    )

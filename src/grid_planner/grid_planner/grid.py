@@ -8,12 +8,12 @@ import operator
 import struct
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
-from grid_planner.compiled import Array, brief_kernel
+from grid_planner.compiled import Array, brief_kernel, shared
 from grid_planner.errors import InvalidMap
 from grid_planner.layer import TILE, Box, Layer
 
@@ -23,6 +23,25 @@ LONGEST_SIDE = 32_000
 NAME_BYTES = 16
 
 Cell = tuple[int, int]  # x and row
+
+
+class Placement(NamedTuple):
+    """Where a grid lies in its frame, for kernels."""
+
+    x: float
+    y: float
+    z: float
+    cos: float
+    sin: float
+    resolution: float
+
+
+@shared
+def to_cells(placement: Placement, x: Any, y: Any) -> tuple[Any, Any]:
+    """From metres in the map's frame to fractional cells."""
+    left, bottom, _, cos, sin, resolution = placement
+    dx, dy = x - left, y - bottom
+    return (dx * cos + dy * sin) / resolution, (dy * cos - dx * sin) / resolution
 
 
 def check_size(*sides: int) -> None:
@@ -80,8 +99,8 @@ class Grid:
             raise InvalidMap(f"the origin must be a finite pose, not {tuple(origin)}, yaw {yaw}")
         self.resolution, self.yaw = float(resolution), float(yaw)
         self.origin = (float(origin[0]), float(origin[1]), float((*origin, 0)[2]))
-        self._cos, self._sin = math.cos(yaw), math.sin(yaw)
-        self._turn = complex(self._cos, self._sin) * self.resolution
+        self.placement = Placement(*self.origin, math.cos(yaw), math.sin(yaw), self.resolution)
+        self._turn = complex(self.placement.cos, self.placement.sin) * self.resolution
         self._corner = complex(*self.origin[:2])
         owned = as_bytes(cells)
         self.shape: tuple[int, ...] = owned.shape
@@ -143,7 +162,11 @@ class Grid:
     def with_obstacles(self, points: Array) -> Grid:
         """The next version, with the cell under each row of (x, y, z) occupied."""
         cells = np.floor(self.points_to_cells(points))
-        cells = cells[((cells >= 0) & (cells < self.shape[::-1])).all(axis=1)].astype(np.int64)
+        inside = ((cells >= 0) & (cells < self.shape[::-1])).all(axis=1)
+        return self.with_occupied(cells[inside].astype(np.int64))
+
+    def with_occupied(self, cells: Array) -> Grid:
+        """The next version, with the cells whose indices are those rows occupied."""
         columns = cells[:, 0]
         rows = cells[:, 1] + (0 if self.flat else self.height * cells[:, 2])
         tiles = np.zeros(self.layer.stamps.shape, bool)
@@ -163,9 +186,14 @@ class Grid:
 
     def following(self, earlier: Grid) -> Grid:
         """This same map, made to share with an earlier version all tiles that have not changed."""
-        if self.geometry != earlier.geometry or (self.layer.stamps == earlier.layer.stamps).any():
+        if self.geometry != earlier.geometry:
             return self
-        return earlier.with_layer(earlier.layer.patched([(0, 0, self.layer.dense())]))
+        layer = self.layer
+        if (differ := layer.stamps != earlier.layer.stamps).all():
+            pieces = [(0, 0, layer.dense())]
+        else:
+            pieces = [(box.x0, box.y0, layer.window(box)) for box in layer.boxes(differ)]
+        return earlier.with_layer(earlier.layer.patched(pieces))
 
     def with_layer(self, layer: Layer) -> Grid:
         """The version that has a later version of this one's layer."""
@@ -181,17 +209,23 @@ class Grid:
         x, row = cell
         return int(self.layer.window(Box(x, row, x + 1, row + 1)).view(np.int8)[0, 0])
 
+    def cell_at(self, indices: Sequence[int]) -> Cell | None:
+        """The cell with those indices, (x, y) or (x, y, z), or None if they are off the map."""
+        x, y, z = (*indices, 0)[:3]
+        inside = 0 <= x < self.width and 0 <= y < self.height and 0 <= z < self.depth
+        return (x, z * self.height + y) if inside else None
+
+    def cell_under(self, point: Sequence[float]) -> Cell | None:
+        """The cell that holds a finite point in metres, or None if it is off the map."""
+        return self.cell_at([math.floor(value) for value in self.to_voxels(point)])
+
     def indices_of(self, cell: Cell) -> tuple[int, ...]:
         """(x, y) or (x, y, z)."""
         return cell if self.flat else (cell[0], cell[1] % self.height, cell[1] // self.height)
 
     def to_cells(self, x: Any, y: Any) -> tuple[Any, Any]:
         """From metres in the map's frame to fractional cells. Arrays work too."""
-        dx, dy = x - self.origin[0], y - self.origin[1]
-        return (
-            (dx * self._cos + dy * self._sin) / self.resolution,
-            (dy * self._cos - dx * self._sin) / self.resolution,
-        )
+        return to_cells(self.placement, x, y)
 
     def to_voxels(self, point: Any) -> tuple[Any, Any, Any]:
         """`to_cells` for a point. A flat map is one slice, and a voxel map needs a z."""

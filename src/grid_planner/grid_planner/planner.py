@@ -12,18 +12,25 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
-from grid_planner import errors, escape, landmarks, sight
+from grid_planner import errors, landmarks
 from grid_planner.clearance import Costs, measure, remeasured, rules_for
 from grid_planner.compiled import Array
 from grid_planner.components import Components, joined
-from grid_planner.grid import UNKNOWN, Cell, Grid
+from grid_planner.ends import Ends, locate, text_of
+from grid_planner.escape import Way, centre_of
+from grid_planner.grid import Cell, Grid
 from grid_planner.layer import Box, Layer
 from grid_planner.route import Route, with_heights
+from grid_planner.sensed import LEAST_RADIUS, Sensed, Slab, cells_under
 from grid_planner.settings import PlannerSettings
+from grid_planner.shortening import shortened
+from grid_planner.validator import Validator
 from grid_planner.workspace import NO_LANDMARKS, Workspace
 
 # Labelling a map costs about as much as expanding this share of its cells.
 _WORTH_LABELLING = 1 / 16
+_FIRST_REACH = 16.0  # cells round a blocked goal that are looked at first
+_INSIDE_CELL = 1e-6  # cells
 
 
 class CancelToken(Protocol):
@@ -49,6 +56,8 @@ class Planner:
         )
         levels = Layer.of(measured.reshape(-1, grid.width))
         self._costs = Costs(grid.layer, levels, rules.level_cost, rules.value_cost, grid.height)
+        self._room = rules.room
+        self.validator = Validator(grid, self._costs, self.settings)
         self._landmarks = NO_LANDMARKS
         self._components: Components | None = None
         self._idle: list[Workspace] = []  # shared with the versions that follow
@@ -72,8 +81,25 @@ class Planner:
         following.grid = grid
         levels = remeasured(self._costs.levels, grid, changed, self.settings)
         following._costs = self._costs._replace(values=grid.layer, levels=levels)
+        following.validator = Validator(grid, following._costs, self.settings)
         following._landmarks, following._components = NO_LANDMARKS, None
         return following
+
+    def with_sensed(self, sensed: Sensed, slab: Slab, earlier: Planner | None = None) -> Planner:
+        """The planner that also avoids sensed things: on a flat map, those in the slab.
+
+        It is quickest if `earlier` is what this last returned, for any version of the map.
+        """
+        validator = self.validator.with_sensed(sensed, slab.band)
+        margin = max(LEAST_RADIUS - self.settings.robot_radius, 0.0)
+        cells = cells_under(sensed, self.grid, slab._replace(band=validator.band), margin)
+        grid = self.grid.with_occupied(cells)
+        if earlier is None or grid is self.grid:
+            earlier = self
+        grid = grid.following(earlier.grid)
+        made = copy.copy(earlier if grid is earlier.grid else earlier.for_grid(grid))
+        made.validator = validator
+        return made
 
     def prepare(self, *, cancel: CancelToken | None = None) -> None:
         """Spend seconds, and 128 bytes a cell, so that searches on this version are faster."""
@@ -95,20 +121,29 @@ class Planner:
         timeout: float | None = None,
         cancel: CancelToken | None = None,
         shorten: bool = False,
+        tolerance: float = 0.0,
     ) -> Route:
         """The cheapest route between two points (x, y) or (x, y, z), in metres.
 
         Blocks, without the GIL, until it is found or a `PlanningError` is raised. `timeout`
         (seconds) and `cancel` take effect within a few milliseconds. `shorten` straightens the
-        staircase by line of sight; `cost` stays the optimum on the grid.
+        staircase by line of sight; `cost` stays the optimum on the grid. With a `tolerance`, in
+        metres, the route ends at `nearest_reachable`.
         """
         keep_going = _watch(timeout, cancel)
-        source, first = self._locate(start, "start", errors.StartOutsideMap)
-        target, last = self._locate(goal, "goal", errors.GoalOutsideMap)
-        space = self._borrow()  # `_borrowed` would add a tenth to a short search
+        if tolerance:
+            goal = self.nearest_reachable(start, goal, tolerance)
+        if len(start) != len(goal) and self.grid.flat:
+            start, goal = _at_one_height(start, goal)
+        source, first = locate(self.grid, start, "start", errors.StartOutsideMap)
+        target, last = locate(self.grid, goal, "goal", errors.GoalOutsideMap)
+        space = self._borrow()  # `_borrowed` would add to a short search
         try:
-            way = self._way_in(space, start, goal, first, last, keep_going)
-            first = way[-1] if way else first
+            out = back = None
+            cost = 0.0
+            if not (self._is_plain(space, first) and self._is_plain(space, last)):
+                out, back, cost = self._ways(space, start, goal, first, last, keep_going)
+                first, last = out.cell if out else first, back.cell if back else last
 
             def worth_going_on() -> bool:
                 try:
@@ -122,35 +157,58 @@ class Planner:
             if found is None:
                 self._label(space)
                 raise _no_path(start, goal)
-            corners, cost, expanded = found
-            if way or shorten or len(corners) < 3:
-                corners = self._finish(way, corners, source, target, shorten)
-            points = self.grid.path_in_metres(corners, start, goal)
+            corners, cells, expanded = found
+            # A line to an exact end can cut a corner that one to its cell's centre clears.
+            while True:
+                points = self._join(corners, start, goal, source, target, out, back, shorten)
+                if not (self._room.radius or len(points) == 2):
+                    break
+                if out is None and not self.validator.is_safe(points[:2]):
+                    out = Way(np.array([start, centre_of(self.grid, first, start)]), first)
+                elif back is None and not self.validator.is_safe(points[-2:]):
+                    back = Way(np.array([goal, centre_of(self.grid, last, goal)]), last)
+                else:
+                    break
         finally:
             self._idle.append(space)
-
-        if way:
-            cost += escape.cost_of(way, self.grid, self._costs, self.settings)
-        if (len(start) > 2 or len(goal) > 2) and self.grid.flat:
-            heights = (*start[2:], *goal[2:])
-            points = with_heights(points, heights[0], heights[-1])
-        return Route(points, cost * self.grid.resolution, expanded)
+        return Route(points, cost + cells * self.grid.resolution, expanded)
 
     def is_safe(self, points: npt.ArrayLike) -> bool:
         """Whether a path, in metres, may be flown on this version of the map."""
-        metres = np.asarray(points, float)
-        if metres.shape[1:] not in ((2,), (3,)) or not (len(metres) and np.isfinite(metres).all()):
-            return False
-        return sight.is_safe(self._costs, self.grid.points_to_cells(metres))
+        return self.validator.is_safe(points)
 
     def check(self, start: Sequence[float], goal: Sequence[float]) -> None:
         """Raise what `plan` would, without searching."""
-        first = self._locate(start, "start", errors.StartOutsideMap)[1]
-        last = self._locate(goal, "goal", errors.GoalOutsideMap)[1]
+        if len(start) != len(goal) and self.grid.flat:
+            start, goal = _at_one_height(start, goal)
+        first = locate(self.grid, start, "start", errors.StartOutsideMap)[1]
+        last = locate(self.grid, goal, "goal", errors.GoalOutsideMap)[1]
         with self._borrowed() as space:
-            way = self._way_in(space, start, goal, first, last, _carry_on)
-            if not self._joined(space, way[-1] if way else first, last):
+            if not (self._is_plain(space, first) and self._is_plain(space, last)):
+                out, back, _ = self._ways(space, start, goal, first, last, _carry_on)
+                first, last = out.cell if out else first, back.cell if back else last
+            if not self._joined(space, first, last):
                 raise _no_path(start, goal)
+
+    def nearest_reachable(
+        self, start: Sequence[float], goal: Sequence[float], tolerance: float
+    ) -> Sequence[float]:
+        """The goal if a path leads there, or else the nearest point that one does, to a cell.
+
+        If that is over `tolerance` metres from the goal, it raises what `plan` would.
+        """
+        if not tolerance >= 0:
+            raise errors.InvalidSetting(f"tolerance must be 0 m or more, not {tolerance}")
+        try:
+            self.check(start, goal)
+        except (errors.GoalBlocked, errors.GoalOutsideMap, errors.NoPath) as error:
+            usable = len(self.grid.shape) <= len(goal) <= 3 and all(map(math.isfinite, goal))
+            near = self._nearest(start, goal, tolerance) if usable else None
+            if near is None or math.dist(near, goal) > tolerance:
+                further = f", and nowhere within {tolerance:g} m of the goal can be reached"
+                raise type(error)(f"{error}{further * (0 < tolerance < math.inf)}") from None
+            return near
+        return goal
 
     def connects(self, start: Sequence[float], goal: Sequence[float]) -> bool:
         """Whether `plan` would find a path."""
@@ -199,39 +257,13 @@ class Planner:
         cheap_so_far = space.expansions < _WORTH_LABELLING * len(space.frontier.terrain)
         return (self._components is None and cheap_so_far) or self._joined(space, first, last)
 
-    def _locate(
-        self, point: Sequence[float], role: str, outside: type[errors.PlanningError]
-    ) -> tuple[tuple[float, ...], Cell]:
-        """The point in fractional cells, and its cell."""
-        grid = self.grid
-        if not ((len(point) == 2 and grid.flat) or (len(point) == 3 and math.isfinite(point[2]))):
-            forms = "(x, y) or (x, y, z)" if grid.flat else "(x, y, z) on a voxel map"
-            raise outside(f"the {role} must be a finite {forms}, not {_text(point)}")
-        x, y = grid.to_cells(float(point[0]), float(point[1]))
-        if 0 <= x < grid.width and 0 <= y < grid.height:
-            if grid.flat:
-                return (x, y), (int(x), int(y))
-            if 0 <= (z := float(grid.to_voxels(point)[2])) < grid.depth:
-                return (x, y, z), (int(x), int(z) * grid.height + int(y))
-        span = (
-            f"{_text(grid.origin[: len(grid.shape)])} to {_text(grid.to_metres(*grid.shape[::-1]))}"
-        )
-        raise outside(f"the {role} {_text(point)} is outside the map, which runs from {span}")
+    def _is_plain(self, space: Workspace, cell: Cell) -> bool:
+        """Whether every point of a cell is sure to be clear, and to see its centre."""
+        if self._room.radius or self.validator.grid is not self.grid:
+            return space.is_open(cell)
+        return not space.is_blocked(cell)
 
-    def _level(self, cell: Cell) -> int:
-        return int(self._costs.levels.window(Box(*cell, cell[0] + 1, cell[1] + 1))[0, 0])
-
-    def _why_blocked(self, cell: Cell) -> str:
-        value = self.grid.value_at(cell)
-        if value == UNKNOWN and not self.settings.allow_unknown:
-            return "is in unknown space, and allow_unknown is off"
-        if value >= self.settings.occupied_threshold:
-            return "is inside an obstacle"
-        if self._level(cell) == 0:
-            return "is in a voxel below the floor or above the ceiling"
-        return f"is within robot_radius ({self.settings.robot_radius:g} m) of an obstacle"
-
-    def _way_in(
+    def _ways(
         self,
         space: Workspace,
         start: Sequence[float],
@@ -239,61 +271,76 @@ class Planner:
         first: Cell,
         last: Cell,
         keep_going: Callable[[], None],
-    ) -> list[Cell] | None:
-        """Check both ends. From a start in the margin, the cells that lead into free space."""
-        way = (
-            self._leave(space, start, first, last, keep_going) if space.is_blocked(first) else None
+    ) -> tuple[Way | None, Way | None, float]:
+        """Check both ends. For each that does not see its own centre, the way; and their cost."""
+        ends = Ends(self.validator, self.settings, self._costs, space, keep_going)
+        ends.check_start(start, first)
+        back = ends.way_to_goal(goal, last)
+        out = ends.way_from_start(start, first, lambda cell: self._joined(space, cell, back.cell))
+        if out is None:
+            raise _no_path(start, goal)
+        return (
+            None if out.cell == first and len(out.points) == 2 else out,
+            None if back.cell == last and len(back.points) == 2 else back,
+            0.0 if out.cell == first else ends.cost_of(out),
         )
-        if space.is_blocked(last):
-            raise errors.GoalBlocked(f"the goal {_text(goal)} {self._why_blocked(last)}")
-        return way
 
-    def _leave(
+    def _join(
         self,
-        space: Workspace,
-        start: Sequence[float],
-        first: Cell,
-        last: Cell,
-        keep_going: Callable[[], None],
-    ) -> list[Cell]:
-        blocked = f"the start {_text(start)} {self._why_blocked(first)}"
-        if self._level(first) == 0:
-            raise errors.StartBlocked(blocked)
-        exits = []
-
-        def leads_to_goal(cell: Cell) -> bool:
-            exits.append(cell)
-            return space.is_blocked(last) or self._joined(space, cell, last)
-
-        way = escape.way_out(self.grid, self._costs, first, leads_to_goal, keep_going)
-        if not exits:
-            raise errors.StartBlocked(f"{blocked}, and every way out gets nearer to one")
-        return way or exits[:1]
-
-    def _finish(
-        self,
-        way: list[Cell] | None,
         corners: Array,
+        start: Sequence[float],
+        goal: Sequence[float],
         source: tuple[float, ...],
         target: tuple[float, ...],
+        out: Way | None,
+        back: Way | None,
         shorten: bool,
     ) -> Array:
-        """All points in fractional cells, with the exact ends in place of their cells' centres."""
-        if len(corners) == 1 and not way:
-            return np.array([source, target])
-        if not way:
-            corners[0] = source
-        corners[-1] = target
-        if shorten:
-            corners = sight.shortened(self._costs, corners, self.settings.cost_weight)
-        if way:
-            corners = np.vstack(
-                [source, np.add([*map(self.grid.indices_of, way[:-1])], 0.5), corners]
-            )
-        if len(corners) == 2 and not sight.is_safe(self._costs, corners):
-            # Ends at the very edge of their cells can graze a corner that the centres clear.
-            corners = np.array([source, np.floor(source) + 0.5, target])
-        return corners
+        """A search's corners as the whole path in metres, between the exact ends."""
+        if shorten or len(corners) == 1:
+            corners = corners.repeat(2 if len(corners) == 1 else 1, axis=0)
+            corners[0], corners[-1] = corners[0] if out else source, corners[-1] if back else target
+            corners = shortened(self._costs, self._room, corners, self.settings.cost_weight)
+        first, last = out.points[-1] if out else start, back.points[-1] if back else goal
+        points = self.grid.path_in_metres(corners, first, last)
+        lifted = self.grid.flat and len(start) > 2
+        if lifted:
+            points = with_heights(points, start[2], goal[2])
+        if out or back:
+            before, after = out.points[:-1] if out else (), back.points[-2::-1] if back else ()
+            points = np.array([*before, *points, *after])
+            # A way past sensed things is only safe at the height at which it was found.
+            if lifted and not len(self.validator.sensed.boxes):
+                points = with_heights(points[:, :2], start[2], goal[2])
+        return points
+
+    def _nearest(
+        self, start: Sequence[float], goal: Sequence[float], tolerance: float
+    ) -> tuple[float, ...] | None:
+        grid = self.grid
+        if grid.flat:
+            start = (*start[:2], *(start[2:] or goal[2:]))
+        first = locate(grid, start, "start", errors.StartOutsideMap)[1]
+        x, y, z = map(float, grid.to_voxels(goal))
+        farthest = min(tolerance / grid.resolution + 1, math.hypot(x, y, z) + sum(grid.shape))
+        with self._borrowed() as space:
+            ends = Ends(self.validator, self.settings, self._costs, space, _carry_on)
+            ends.check_start(start, first)
+            out = ends.way_from_start(start, first, lambda _cell: True)
+            cell, reach = None, _FIRST_REACH / 2
+            while out and cell is None and reach < max(farthest, _FIRST_REACH):
+                reach *= 2
+                cell = space.nearest_joined(
+                    self._label(space), out.cell, (x, y, z), min(reach, farthest)
+                )
+        if cell is None:
+            return None
+        # From that cell's centre, go on toward the goal for as far as it is safe.
+        centre, low = centre_of(grid, cell, goal), np.array(grid.indices_of(cell))
+        inside = np.clip((x, y, z)[: len(low)], low + _INSIDE_CELL, low + 1 - _INSIDE_CELL)
+        edge = np.array([*grid.to_metres(*inside), *goal[len(low) :]])
+        share = self.validator.safe_length((centre, edge)) / (math.dist(centre, edge) or 1.0)
+        return tuple((centre + min(share, 1.0) * (edge - centre)).tolist())
 
 
 def _watch(timeout: float | None, cancel: CancelToken | None) -> Callable[[], None]:
@@ -316,19 +363,28 @@ def _carry_on() -> None:
     pass
 
 
+def _at_one_height(
+    start: Sequence[float], goal: Sequence[float]
+) -> tuple[Sequence[float], Sequence[float]]:
+    """On a flat map, an end with no z takes the other's."""
+    return (
+        (*start, *goal[2:3]) if len(start) == 2 else start,
+        (*goal, *start[2:3]) if len(goal) == 2 else goal,
+    )
+
+
 def _no_path(start: Sequence[float], goal: Sequence[float]) -> errors.NoPath:
-    return errors.NoPath(f"no path leads from {_text(start)} to {_text(goal)}")
-
-
-def _text(point: Sequence[float]) -> str:
-    return "(" + ", ".join(f"{value:g}" for value in point) + ")"
+    return errors.NoPath(f"no path leads from {text_of(start)} to {text_of(goal)}")
 
 
 def warm_up() -> None:
     """Compile every kernel, or load it from the cache, so that no request waits for that."""
+    start, goal = (21.5, 20.5, 0.0), (150.5, 200.0, 0.0)
     for inflation_radius in (0.0, 3.0):
         cells = np.zeros((300, 300), np.int8)
         cells[2:, 150] = 100
         planner = Planner(Grid(cells, 1.0), robot_radius=0.6, inflation_radius=inflation_radius)
         planner = planner.updated([[100]], at=(20, 20))
-        planner.is_safe(planner.plan((21.5, 20.5), (200, 200), shorten=True).points)
+        planner = planner.with_sensed(Sensed.of(np.ones((1, 6))), Slab(start, goal, 0.5, False))
+        points = planner.plan(start, goal, shorten=True, tolerance=5.0).points
+        planner.is_safe(np.vstack([points, points[::-1]]))

@@ -33,3 +33,12 @@ def with_heights(points: Array, start_z: float, goal_z: float) -> Array:
     lifted[:, 2] = start_z + (goal_z - start_z) * along / (along[-1] or 1.0)
     lifted[-1, 2] = goal_z
     return lifted
+
+
+def densified(points: Array, spacing: float) -> Array:
+    """The same path with its corners kept, and no gap longer than `spacing`."""
+    steps = np.ceil(np.linalg.norm(np.diff(points, axis=0), axis=1) / spacing).astype(int).clip(1)
+    corners = np.concatenate([[0], np.cumsum(steps)])
+    return np.column_stack(
+        [np.interp(np.arange(corners[-1] + 1), corners, axis) for axis in points.T]
+    )

@@ -10,8 +10,10 @@ from grid_planner import astar, jump_points, terrain
 from grid_planner import frontier as f
 from grid_planner.clearance import BLOCKED, Costs
 from grid_planner.compiled import Array, inlined, kernel, signed, unsigned
+from grid_planner.components import Components, nearest_joined
 from grid_planner.frontier import Frontier
 from grid_planner.grid import Cell, Grid
+from grid_planner.lines import Vector
 from grid_planner.moves import (
     ANY_DIRECTION,
     DIAGONALS,
@@ -76,6 +78,19 @@ class Workspace:
 
     def is_blocked(self, cell: Cell) -> bool:
         return bool(self._terrain.item(self.number(cell)) == BLOCKED)
+
+    def is_open(self, cell: Cell) -> bool:
+        """True only if neither the cell nor any of its neighbours is blocked."""
+        return bool(self._terrain.item(self.number(cell)) & SMOOTH)
+
+    def nearest_joined(
+        self, components: Components, cell: Cell, point: Vector, reach: float
+    ) -> Cell | None:
+        """The cell nearest to a point in fractional cells, within reach, that is joined to one."""
+        volume = self._bordered.reshape(-1, *self._bordered.shape[-2:])
+        inset = point[0] + 1, point[1] + 1, point[2] + 1 if self.plane else 0.5
+        apart, (x, y, z) = nearest_joined(volume, components, self.number(cell), inset, reach)
+        return (x - 1, max(z - 1, 0) * self._height + y - 1) if apart < np.inf else None
 
     def cost_map(self) -> Array:
         return self._bordered[(slice(1, -1),) * self._bordered.ndim] & np.uint8(SMOOTH - 1)

@@ -26,6 +26,10 @@ class NoPose(PlanningError):
     """The drone's pose is missing or stale."""
 
 
+class SensorFault(PlanningError):
+    """Clouds are missing, or cannot be used."""
+
+
 class InvalidRequest(PlanningError, ValueError):
     pass
 
@@ -67,6 +71,7 @@ CODES: dict[type[PlanningError], int] = {
     InvalidRequest: 256,
     Refused: 257,
     UnknownMap: 258,
+    SensorFault: 259,
 }
 _KINDS = {code: kind for kind, code in CODES.items()}
 

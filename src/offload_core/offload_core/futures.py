@@ -23,14 +23,19 @@ def settle(future: Future[T], outcome: T | BaseException) -> None:
             future.set_result(outcome)
 
 
+def failed(error: BaseException) -> Future[T]:
+    """A future that has already ended with that error."""
+    future: Future[T] = Future()
+    future.set_exception(as_planning_error(error))
+    return future
+
+
 def attempted(start: Callable[[], Future[T]]) -> Future[T]:
     """What `start` returns, or a future that has failed with what it raised."""
     try:
         return start()
     except Exception as error:
-        failed: Future[T] = Future()
-        failed.set_exception(as_planning_error(error))
-        return failed
+        return failed(error)
 
 
 def mapped(

@@ -10,7 +10,9 @@ from typing import Literal, NamedTuple, Protocol
 
 from grid_planner import Planner, Route
 from offload_core.cancellation import Cancellation
+from offload_core.codes import InvalidRequest
 
+MOST_TOLERANCE = 1e5
 LOCAL = "local"
 Tier = Literal["edge", "cloud"]
 TIERS: tuple[Tier, ...] = ("edge", "cloud")
@@ -22,10 +24,17 @@ class Request(NamedTuple):
     deadline: float  # by time.monotonic()
     urgent: bool = False
     shorten: bool = True
+    tolerance: float = 0.0  # metres; the drone moves the goal within it before any place is asked
 
     @property
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
+
+
+def check_tolerance(metres: float) -> None:
+    """Raise `InvalidRequest` unless a user's request may have that tolerance."""
+    if not 0 <= metres <= MOST_TOLERANCE:
+        raise InvalidRequest(f"tolerance must be from 0 to {MOST_TOLERANCE:g} m, not {metres}")
 
 
 class Answer(NamedTuple):

@@ -66,30 +66,10 @@ class EnergySettings(Settings, frozen=True):
 
 
 class NodeSettings(Settings, frozen=True):
-    map: Annotated[str, about("A map file to load and publish on `map`")] = ""
-    map_frame: Annotated[str, about("The frame of that file, and of a map that names none")] = "map"
-    base_frame: Annotated[str, about("The drone's frame, for tf2")] = "base_link"
-    pose_timeout: Annotated[float, about("A pose older than this is stale", "s", 0.01, 3600)] = 1.0
-    goal_tolerance: Annotated[
-        float, about("The active goal ends once the drone is this near", "m", 0, 100)
-    ] = 0.3
-    obstacle_band: Annotated[
-        float, about("On a flat map, `obstacles` count this far above or below", "m", 0, 1000)
-    ] = 0.5
-    voxel_bounds: Annotated[
-        tuple[float, ...], about("What `voxels` covers: x, y, z least, then x, y, z most")
-    ] = ()
-    voxel_size: Annotated[float, about("The side of those voxels", "m", 0.001, 1000)] = 0.25
     serve_nav2: Annotated[bool, about("Serve Nav2's actions, if nav2_msgs is installed")] = True
     result_timeout: Annotated[
         int, about("How long an action keeps a result to be fetched", "s", 1, 3600)
     ] = 10
-
-
-class FollowerSettings(Settings, frozen=True):
-    speed: Annotated[float, about("The follower's top speed", "m/s", 0.01, 30)] = 1.5
-    acceleration: Annotated[float, about("How hard it brakes for corners", "m/s²", 0.01, 30)] = 1.0
-    max_deviation: Annotated[float, about("It holds this far off its path", "m", 0.01, 100)] = 1.0
 
 
 class ServerSettings(Settings, frozen=True):

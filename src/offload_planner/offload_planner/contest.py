@@ -9,8 +9,9 @@ import queue
 import time
 from collections.abc import Callable
 
-from grid_planner import Cancelled, Planner, PlanningError, TimedOut
-from map_monitor.keeper import MapKeeper
+from grid_planner import Cancelled, PlanningError, TimedOut
+from grid_planner.validator import ANY_HEIGHT, Validator
+from map_monitor.keeper import MapState
 from offload_core.cancellation import Cancellation
 from offload_core.codes import Refused
 from offload_core.place import LOCAL, Answer, Place, Request
@@ -25,12 +26,15 @@ class Outdated(PlanningError):
     """The map changed during the search, and now blocks the path."""
 
 
-def check(answer: Answer, request: Request, planned_on: Planner, newest: Planner) -> None:
+def check(answer: Answer, request: Request, planned_on: Validator, newest: Validator) -> None:
     """Raise unless the answer is a path for this request that may be flown on the newest map."""
     points, start, goal = answer.route.points, request.start, request.goal
-    if len(points) >= 2:
+    if len(points) >= 2 and points.shape[1] == max(len(start), len(goal)):
         ends = (*points[0].tolist()[: len(start)], *points[-1].tolist()[: len(goal)])
-        if ends == (*start, *goal) and newest.is_safe(points):
+        # Over a flat map, a path has no business outside the heights of its ends.
+        given = (*start[2:], *goal[2:])
+        heights = (min(given), max(given)) if given and newest.grid.flat else ANY_HEIGHT
+        if ends == (*start, *goal) and newest.is_safe(points, heights):
             return
     if newest is not planned_on:
         raise Outdated("the map changed during the search")
@@ -42,12 +46,13 @@ class Contest:
 
     def __init__(
         self,
-        maps: MapKeeper,
+        newest: Callable[[], MapState],
         situation: Situation,
         choice: Choice,
         place: Callable[[str], Place],
     ) -> None:
-        self._maps, self._planner, self._request = maps, situation.map.planner, situation.request
+        self._planner, self._request = situation.map.planner, situation.request
+        self._newest, self._validator = newest, situation.map.validator
         self._place, self._watched = place, choice.watched
         self._ended: queue.SimpleQueue[Trial | None] = queue.SimpleQueue()
         self.trials: list[Trial] = []
@@ -123,9 +128,9 @@ class Contest:
 
     def _is_good(self, trial: Trial) -> bool:
         if trial.answer:
-            newest = self._maps.current().planner
+            planned_on, newest = self._validator, self._newest().validator
             try:
-                check(trial.answer, self._request, self._planner, newest)
+                check(trial.answer, self._request, planned_on, newest)
             except Outdated:
                 raise
             except PlanningError as error:

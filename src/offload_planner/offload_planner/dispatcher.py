@@ -13,10 +13,10 @@ from typing import NamedTuple
 import msgspec
 
 from grid_planner import NoPath, PlanningError
-from map_monitor.keeper import MapKeeper
+from map_monitor.keeper import MapKeeper, MapState
 from offload_core.cancellation import Cancellation
 from offload_core.codes import Refused, ServerUnreachable, as_planning_error
-from offload_core.futures import settle
+from offload_core.futures import failed, settle
 from offload_core.place import LOCAL, Answer, Place, Request, Servers, ServerStatus
 from offload_planner.contest import Contest, Outdated
 from offload_planner.objective import Objective
@@ -87,21 +87,30 @@ class Dispatcher:
         self._closed = False
 
     def submit(
-        self, request: Request, cancel: Cancellation | None = None, target: Target | None = None
+        self,
+        request: Request,
+        cancel: Cancellation | None = None,
+        target: Target | None = None,
+        *,
+        on: MapState | None = None,
     ) -> Future[Outcome]:
-        """Never raises, and waits only for a map that is being built. It ends by its deadline."""
+        """Never raises, and waits only for a map that is being built. It ends by its deadline.
+
+        The path is safe on the newest map, or on the version `on` if that is given.
+        """
+        newest = self.maps.current if on is None else lambda: on
         future: Future[Outcome] = Future()
         began, own = time.monotonic(), Cancellation()
-        with self._lock:
-            try:
+        try:
+            with self._lock:
                 self._check_room()
-                # On this thread, so that the search is under way while another is woken to wait.
-                first = self._decide(request, target)
-            except Exception as error:
-                future.set_exception(as_planning_error(error))
-                return future
-            self._under_way.add(own)
-            self._threads.submit(self._serve, future, first, began, own, target)
+                self._under_way.add(own)
+            # On this thread, so that the search is under way while another is woken to wait.
+            first = self._decide(request, newest, target)
+            self._threads.submit(self._serve, future, request, newest, first, began, own, target)
+        except Exception as error:
+            self._under_way.discard(own)
+            return failed(error)
         if cancel is not None:
             cancel.on_set(own.set)
         return future
@@ -120,8 +129,19 @@ class Dispatcher:
         if len(self._under_way) >= MOST_REQUESTS:
             raise Refused(f"{MOST_REQUESTS} requests are already under way")
 
-    def _decide(self, request: Request, target: Target | None) -> _Round:
-        state = self.maps.current()
+    def _decide(
+        self,
+        request: Request,
+        newest: Callable[[], MapState],
+        target: Target | None,
+        *,
+        again: bool = False,
+    ) -> _Round:
+        state = newest()
+        state = self.maps.for_route(state, state.slab(request.start, request.goal, cautious=again))
+        if request.tolerance:
+            goal = state.planner.nearest_reachable(request.start, request.goal, request.tolerance)
+            request = request._replace(goal=goal)
         deciding = time.perf_counter()
         statuses = self.servers.statuses()
         usable = [each for each in statuses if may_take(each, urgent=request.urgent)]
@@ -129,12 +149,14 @@ class Dispatcher:
         choice = only(_resolve(target, statuses)) if target else self.policy.choose(situation)
         seconds = time.perf_counter() - deciding
         to_run = choice if target else self._with_fallback(choice, request)
-        contest = Contest(self.maps, situation, to_run, self._places(statuses))
+        contest = Contest(newest, situation, to_run, self._places(statuses))
         return _Round(situation, statuses, choice, seconds, contest)
 
     def _serve(
         self,
         future: Future[Outcome],
+        request: Request,
+        newest: Callable[[], MapState],
         latest: _Round,
         began: float,
         cancel: Cancellation,
@@ -144,7 +166,7 @@ class Dispatcher:
         try:
             for attempt in range(MOST_ATTEMPTS):
                 if attempt:
-                    latest = self._decide(latest.situation.request, target)
+                    latest = self._decide(request, newest, target, again=True)
                 with contextlib.suppress(Outdated):
                     winner = latest.contest.winner(cancel)
                     assert winner.answer

@@ -11,11 +11,13 @@ from collections.abc import Iterator, Sequence
 from nav_msgs.msg import OccupancyGrid
 
 from grid_planner import Grid, Planner, PlannerSettings, warm_up
+from grid_planner.settings import Settings
 from offload_core.codes import NoMap, ServerUnreachable
 from offload_core.place import ServerStatus
 from offload_core.process import settle_in
 from offload_core.ros import messages
-from offload_core.ros.runtime import LATCHED, keep_to_loopback
+from offload_core.ros.runtime import keep_to_loopback
+from offload_core.ros.subscriptions import LATCHED
 from offload_core.settings import DecisionSettings, LinkSettings
 from offload_planner.nodes.drone import Drone
 from offload_tools.client import Client
@@ -51,6 +53,7 @@ class RiggedDrone(contextlib.ExitStack):
         deciding: DecisionSettings,
         namespace: str = "",
         ros_arguments: Sequence[str] = (),
+        others: Sequence[Settings] = (),
     ) -> None:
         super().__init__()
         self.namespace = namespace or f"/offload_{secrets.token_hex(4)}"
@@ -59,6 +62,7 @@ class RiggedDrone(contextlib.ExitStack):
         self._maps = self.client.node.create_publisher(OccupancyGrid, "map", LATCHED)
         folder = deciding.state_dir or self.enter_context(tempfile.TemporaryDirectory())
         settings = [
+            *others,
             planning,
             LinkSettings(cloud=(link.address,)),
             deciding.changed({"state_dir": folder}),

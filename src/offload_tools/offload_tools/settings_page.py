@@ -5,15 +5,20 @@ from __future__ import annotations
 from pathlib import Path
 
 from grid_planner.settings import PlannerSettings, Settings
+from map_monitor.settings import MapSettings, SensorSettings
 from offload_core import settings
+from offload_flight.settings import FlightSettings, PoseSettings
 
 _GROUPS: dict[str, type[Settings]] = {
     "The search": PlannerSettings,
     "Servers and links": settings.LinkSettings,
     "Deciding": settings.DecisionSettings,
     "Energy": settings.EnergySettings,
-    "Maps, frames and goals": settings.NodeSettings,
-    "The path follower": settings.FollowerSettings,
+    "The map": MapSettings,
+    "Sensors": SensorSettings,
+    "The pose": PoseSettings,
+    "Flight": FlightSettings,
+    "Actions": settings.NodeSettings,
     "`offload serve`": settings.ServerSettings,
 }
 _INTRODUCTION = """# Settings

@@ -19,6 +19,7 @@ from grid_planner.compiled import Array
 from grid_planner.grid import check_size
 from offload_core.place import ServerStatus
 
+MOST_CLOUD_POINTS = 20_000_000
 _LEVEL_TOLERANCE = 1e-6
 _FLOATS = {PointField.FLOAT32: "f4", PointField.FLOAT64: "f8"}
 
@@ -50,6 +51,20 @@ def point_of(pose: Pose) -> tuple[float, float, float]:
     return pose.position.x, pose.position.y, pose.position.z
 
 
+def quaternion_of(turn: Quaternion) -> tuple[float, float, float, float]:
+    return turn.x, turn.y, turn.z, turn.w
+
+
+def quaternion(xyzw: Any) -> Quaternion:
+    x, y, z, w = map(float, xyzw)
+    return Quaternion(x=x, y=y, z=z, w=w)
+
+
+def header(frame: str, seconds: float) -> Header:
+    whole, nanoseconds = divmod(round(seconds * 1e9), 10**9)
+    return Header(frame_id=frame, stamp=Time(sec=whole, nanosec=nanoseconds))
+
+
 def point(xyz: Any) -> Point:
     return Point(x=float(xyz[0]), y=float(xyz[1]), z=float(xyz[2]) if len(xyz) > 2 else 0.0)
 
@@ -67,7 +82,7 @@ def facing(yaw: float) -> Quaternion:
     return Quaternion(z=math.sin(yaw / 2), w=math.cos(yaw / 2))
 
 
-def path(points: Array, frame: str, stamp: Time, last_orientation: Quaternion) -> Path:
+def path(points: Array, frame: str, stamp: Time, last_orientation: Quaternion | None) -> Path:
     """Each pose faces the next. It is only to be sent, not changed."""
     header = Header(frame_id=frame, stamp=stamp)
     rows = points.tolist()
@@ -84,7 +99,7 @@ def path(points: Array, frame: str, stamp: Time, last_orientation: Quaternion) -
         pose._position, pose._orientation = position, turn
         stamped._header, stamped._pose = header, pose
         poses.append(stamped)
-    pose._orientation = last_orientation
+    pose._orientation = last_orientation or poses[max(len(poses) - 2, 0)]._pose._orientation
     return Path(header=header, poses=poses)
 
 
@@ -93,27 +108,37 @@ def points_of(message: Path) -> Array:
 
 
 def cloud_points(message: PointCloud2) -> Array:
-    """Rows of x, y, z. Points that are not finite mean no return, and are left out."""
-    order = ">" if message.is_bigendian else "<"
-    fields = {f.name: f for f in message.fields}
-    shape, strides = (message.height, message.width), (message.row_step, message.point_step)
-    if message.height * message.width == 0:
+    """Rows of x, y, z. One that is not finite means no return. Raises `InvalidMap` if malformed."""
+    height, width, step, data = message.height, message.width, message.point_step, message.data
+    if not (height and width) and not len(data):
         return np.empty((0, 3))
-    try:
-        if message.height * message.width * message.point_step > len(message.data) or not all(
-            strides
-        ):
-            raise ValueError
-        axes = [
-            np.ndarray(shape, order + _FLOATS[field.datatype], message.data, field.offset, strides)
-            for field in (fields[name] for name in "xyz")
-        ]
-    except (KeyError, TypeError, ValueError):
+    fields = {field.name.lower(): field for field in message.fields}
+    if not all(name in fields and fields[name].datatype in _FLOATS for name in "xyz"):
+        raise InvalidMap(f"a point cloud needs x, y and z as floats, but has {list(fields)}")
+    if step and not (height and width):  # drivers leave the shape of an unordered cloud unset
+        height, width = 1, len(data) // step
+    # Likewise row_step, which some also fill with the size of the whole cloud.
+    row_step = message.row_step
+    if not width * step <= row_step <= len(data) // max(height, 1):
+        row_step = width * step
+    if height * width > MOST_CLOUD_POINTS:
         raise InvalidMap(
-            "a point cloud needs x, y and z as floats, and data for every point"
-        ) from None
-    points = np.dstack(axes).reshape(-1, 3).astype(float)
-    return points[np.isfinite(points).all(axis=1)]
+            f"a point cloud has {height * width:,} points; the limit is {MOST_CLOUD_POINTS:,}"
+        )
+    if not 0 < height * row_step <= len(data):
+        raise InvalidMap(
+            f"a point cloud of {width} x {height} points of {step} bytes has {len(data)} bytes"
+        )
+    points = np.empty((height, width, 3))
+    for axis, field in enumerate(fields[name] for name in "xyz"):
+        kind = np.dtype((">" if message.is_bigendian else "<") + _FLOATS[field.datatype])
+        if field.offset + kind.itemsize > step:
+            raise InvalidMap(f"a point cloud's {field.name} lies outside its point_step of {step}")
+        with np.errstate(invalid="ignore"):
+            points[..., axis] = np.ndarray(
+                (height, width), kind, data, field.offset, (row_step, step)
+            )
+    return points.reshape(-1, 3)
 
 
 def cloud(points: Array, header: Header) -> PointCloud2:

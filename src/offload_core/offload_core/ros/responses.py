@@ -17,7 +17,9 @@ from rclpy.exceptions import InvalidHandle
 _PAUSES = (0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 12.8)
 
 # Later releases of rclpy only warn of it. Their binding raises this as a SystemError.
-warnings.filterwarnings("error", "(?i)failed to send", RuntimeWarning, __name__)
+warnings.filterwarnings(
+    "error", "(?i)failed to send", RuntimeWarning, rf"{__name__}|rclpy\.service"
+)
 
 
 def respond(

@@ -7,7 +7,7 @@ import logging
 import os
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +15,12 @@ import rclpy
 from rclpy.context import Context
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 
 from grid_planner import InvalidSetting
 from offload_core.parameter_files import names_in
 from offload_core.ros.action_loop import Action, ActionLoop
 
-try:
-    from rclpy.event_handler import SubscriptionEventCallbacks
-except ImportError:  # Humble
-    from rclpy.qos_event import SubscriptionEventCallbacks
-
-LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 _PROFILES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 _NO_LOG_FILE = "--disable-external-lib-logs"
@@ -66,18 +59,6 @@ def _initialised(arguments: list[str]) -> Context:
         _log.warning("ROS keeps no log file: %s", cause)
         return _initialised([*arguments, "--ros-args", _NO_LOG_FILE])
     return context
-
-
-def subscribe_to_any_durability(
-    node: Node, kind: Any, topic: str, callback: Callable[[bytes], None]
-) -> str:
-    """Take serialised messages from latched and volatile publishers. Returns the full name."""
-    expected = SubscriptionEventCallbacks(use_default_callbacks=False)
-    for qos in (LATCHED, QoSProfile(depth=1)):
-        made = node.create_subscription(
-            kind, topic, callback, qos, raw=True, event_callbacks=expected
-        )
-    return made.topic_name
 
 
 class Runtime:

@@ -14,6 +14,7 @@ import numpy as np
 
 from grid_planner import Cancelled, PlanningError, TimedOut
 from grid_planner.compiled import Array
+from grid_planner.sensed import NOTHING_SENSED
 from map_monitor.keeper import MapState
 from offload_core.cancellation import Cancellation
 from offload_core.codes import LegFailed, ServerUnreachable
@@ -77,6 +78,8 @@ class Lanes:
         self._dispatcher, self._predictor, self._assign = dispatcher, predictor, assign
         self._state, self._requests, self._objective = state, requests, dispatcher.objective
         self._planner = planner = state.planner
+        # Sensed points are left to the mission's own check, which can plan a leg more cautiously.
+        self._validator = state.validator.with_sensed(NOTHING_SENSED, 0.0)
         self._efforts = {
             leg: predictor.efforts.estimate(planner, r.start, r.goal) for leg, r in requests.items()
         }
@@ -257,7 +260,7 @@ class Lanes:
         try:
             if trial.answer is None:
                 raise trial.error or PlanningError()
-            check(trial.answer, self._requests[leg], self._planner, self._planner)
+            check(trial.answer, self._requests[leg], self._validator, self._validator)
         except PlanningError as error:
             if lane.server is None:
                 raise error if isinstance(error, TimedOut) else LegFailed(leg, error) from None

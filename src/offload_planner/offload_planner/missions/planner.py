@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -13,6 +12,7 @@ import numpy as np
 
 from grid_planner import NoPath, Planner, PlanningError, Route
 from grid_planner.compiled import Array
+from grid_planner.sensed import Slab
 from offload_core.cancellation import Cancellation
 from offload_core.codes import InvalidRequest, LegFailed, NoWaypoints, Refused, as_planning_error
 from offload_core.futures import settle
@@ -40,17 +40,8 @@ class Mission(NamedTuple):
         return Route(points, sum(r.cost for r in routes), sum(r.expanded for r in routes))
 
     @property
-    def stops(self) -> list[int]:
-        """Where each leg ends in the route's points."""
-        return list(np.cumsum([len(leg.answer.route.points) - 1 for leg in self.legs]).tolist())
-
-    @property
     def planned_by(self) -> list[str]:
         return [leg.planned_by for leg in self.legs]
-
-    @property
-    def mostly_planned_by(self) -> str:
-        return collections.Counter(self.planned_by).most_common(1)[0][0]
 
 
 def check_count(waypoints: int) -> None:
@@ -122,22 +113,24 @@ class MissionPlanner:
 
         def on_leg(leg: int, outcome: Outcome) -> None:
             legs[leg], points = outcome, outcome.answer.route.points
-            on_progress(
-                len(legs), points if leg == 0 and maps.current().planner.is_safe(points) else None
-            )
+            is_first = leg == 0 and maps.current().validator.is_safe(points)
+            on_progress(len(legs), points if is_first else None)
 
-        for _ in range(MOST_ATTEMPTS):
+        for attempt in range(MOST_ATTEMPTS):
             state = maps.current()
-            planner = state.planner
-            wanted = {leg: request for leg, request in enumerate(requests) if leg not in legs}
-            _check_reachable(planner, wanted)
-            Lanes(self._dispatcher, self._predictor, self.assign, self._cores, state, wanted).run(
-                cancel, on_leg
-            )
-            if (newest := maps.current().planner) is not planner:
-                for leg in [
-                    n for n, done in legs.items() if not newest.is_safe(done.answer.route.points)
-                ]:
+            by_slab: dict[Slab | None, dict[int, Request]] = {}
+            for leg, request in enumerate(requests):
+                if leg not in legs:
+                    slab = state.slab(request.start, request.goal, cautious=attempt > 0)
+                    by_slab.setdefault(slab, {})[leg] = request
+            for slab, wanted in by_slab.items():
+                _check_reachable(maps.for_route(state, slab).planner, wanted)
+            for slab, wanted in by_slab.items():
+                parts = self._dispatcher, self._predictor, self.assign, self._cores
+                Lanes(*parts, maps.for_route(state, slab), wanted).run(cancel, on_leg)
+            newest = maps.current().validator
+            if newest is not state.validator or len(newest.sensed.boxes):
+                for leg in [n for n in legs if not newest.is_safe(legs[n].answer.route.points)]:
                     del legs[leg]
             if len(legs) == len(requests):
                 return Mission([legs[leg] for leg in range(len(requests))])

@@ -1,4 +1,4 @@
-"""Reports the policy, the map and each server's link and map sync on /diagnostics."""
+"""Reports the flight, the sensors, the policy, the map and each server on /diagnostics."""
 
 from __future__ import annotations
 
@@ -9,14 +9,21 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
 from grid_planner import PlanningError
+from map_monitor.nodes.clouds import CloudListener
+from offload_flight.goal import State
+from offload_flight.supervisor import Supervisor
 from offload_planner.dispatcher import Decision, Dispatcher
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
+_ADVICE = "Publish large ones reliably"
 
 
 class Diagnostics:
-    def __init__(self, node: Node, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, node: Node, dispatcher: Dispatcher, supervisor: Supervisor, clouds: CloudListener
+    ) -> None:
         self._node, self._dispatcher = node, dispatcher
+        self._supervisor, self._clouds = supervisor, clouds
         self._counts: collections.Counter[str] = collections.Counter()
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         node.create_timer(1.0, self._publish)
@@ -36,13 +43,20 @@ class Diagnostics:
 
     def _statuses(self) -> Iterator[DiagnosticStatus]:
         dispatcher = self._dispatcher
+        state, reason, *left = flight = self._supervisor.status
+        level = {State.WAITING: WARN, State.PAUSED: WARN, State.FAILED: ERROR}.get(state, OK)
+        values = dict(zip(flight._fields, (state.value, reason, *left), strict=True))
+        level = WARN if self._supervisor.is_stalled else level
+        yield self._status("flight", level, f"{state.value}: {reason}", **values)
+        yield self._sensors()
         weight = dispatcher.objective.energy_weight
         yield self._status(
             "policy", OK, dispatcher.policy.name, energy_weight=weight, **dict(self._counts)
         )
         try:
-            state = dispatcher.maps.current()
-            yield self._status("map", OK, repr(state.planner.grid), occupancy=state.occupancy)
+            known = dispatcher.maps.latest()
+            figures = {"occupancy": known.occupancy, "sensed": len(known.validator.sensed.boxes)}
+            yield self._status("map", OK, repr(known.planner.grid), **figures)
         except PlanningError as error:
             yield self._status("map", ERROR, str(error))
         # A lost server is only a warning: the drone plans without it.
@@ -65,6 +79,19 @@ class Diagnostics:
             yield self._status(
                 f"{s.name} server", level, "serving" if s.reachable else "unreachable", **load
             )
+
+    def _sensors(self) -> DiagnosticStatus:
+        sensors = self._clouds.sensors
+        level, message = OK, "clouds have come" if sensors.clouds else "none"
+        if self._clouds.has_silent_publisher():
+            level, message = WARN, f"`obstacles` has a publisher, but no cloud has come. {_ADVICE}"
+        elif sensors.lost:
+            level, message = WARN, f"{sensors.lost} clouds were lost. {_ADVICE}"
+        try:
+            sensors.check()
+        except PlanningError as error:
+            level, message = ERROR, str(error)
+        return self._status("sensors", level, message, clouds=sensors.clouds, lost=sensors.lost)
 
     def _status(
         self, part: str, level: bytes, message: str, /, **values: object

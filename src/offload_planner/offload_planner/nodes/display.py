@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import textwrap
 import time
 from typing import Any
 
@@ -14,31 +15,30 @@ from visualization_msgs.msg import Marker, MarkerArray
 from grid_planner import Grid, PlanningError
 from offload_core.colours import colour_of
 from offload_core.ros import messages
-from offload_core.ros.runtime import LATCHED
+from offload_core.ros.subscriptions import LATCHED
 from offload_core.ros.watched import publish_while_watched
 from offload_core.thumbnail import surface_voxels
+from offload_flight.nodes.poses import Poses
+from offload_flight.nodes.supervisor import SupervisorNode
 from offload_planner.dispatcher import Dispatcher
-from offload_planner.flight import Course
-from offload_planner.nodes.poses import Poses
 
 _PERIOD, _VOXEL_PERIOD = 0.2, 5.0
+_LABEL_WIDTH = 48
 _MOST_VOXELS = 30_000
 
 
 class Display:
     """It does nothing while nobody watches."""
 
-    def __init__(self, node: Node, dispatcher: Dispatcher, poses: Poses) -> None:
-        self._dispatcher, self._poses = dispatcher, poses
+    def __init__(
+        self, node: Node, dispatcher: Dispatcher, poses: Poses, flight: SupervisorNode
+    ) -> None:
+        self._dispatcher, self._poses, self._flight = dispatcher, poses, flight
         self._markers = node.create_publisher(MarkerArray, "markers", 1)
         self._voxels = node.create_publisher(Marker, "voxel_markers", LATCHED)
         self._shown: Grid | None = None
         self._voxels_due = 0.0
-        self._course: Course | None = None
         publish_while_watched(node, _PERIOD, self._publish)
-
-    def show(self, course: Course | None, _orientation: object) -> None:
-        self._course = course
 
     def _publish(self) -> bool:
         watched, now = self._markers.get_subscription_count() > 0, time.monotonic()
@@ -52,28 +52,30 @@ class Display:
 
     def _scene(self) -> list[Marker]:
         state = self._dispatcher.maps.current()
-        course = self._course
+        course, status = self._flight.outputs.plan, self._flight.supervisor.status
         size = max(2 * state.planner.settings.robot_radius, 0.2)
         frame = state.frame
         scores = (
             f"{s.name}: MOS {s.mos:.1f}" if s.reachable else f"{s.name}: down"
             for s in self._dispatcher.servers.statuses()
         )
-        doing = f"{course.planned_by}, {1e3 * course.seconds:.0f} ms" if course else "holding"
+        doing = textwrap.wrap(f"{status.state.value}: {status.reason}", _LABEL_WIDTH)
+        if leg := course and course.leg:
+            doing.append(f"{leg.planned_by}, {1e3 * leg.seconds:.0f} ms")
         label = _marker(
             "label",
             Marker.TEXT_VIEW_FACING,
             frame,
             size,
             (1, 1, 1),
-            text="\n".join([doing, *scores]),
+            text="\n".join([*doing, *scores]),
         )
         path = _marker(
             "path",
             Marker.LINE_STRIP,
             frame,
             size / 4,
-            colour_of(course.planned_by if course else ""),
+            colour_of(leg.planned_by if leg else ""),
         )
         drone = _marker("drone", Marker.SPHERE, frame, size, (0.9, 0.1, 0.1), action=Marker.DELETE)
         if course:

@@ -1,13 +1,14 @@
 """The settings that each of a drone's processes takes, so that one file serves them all."""
 
 from grid_planner.settings import PlannerSettings, Settings
+from map_monitor.settings import MapSettings, SensorSettings
 from offload_core.settings import (
     DecisionSettings,
     EnergySettings,
-    FollowerSettings,
     LinkSettings,
     NodeSettings,
 )
+from offload_flight.settings import FlightSettings, PoseSettings
 
 GROUPS: tuple[type[Settings], ...] = (
     PlannerSettings,
@@ -15,5 +16,8 @@ GROUPS: tuple[type[Settings], ...] = (
     DecisionSettings,
     EnergySettings,
     NodeSettings,
-    FollowerSettings,
+    MapSettings,
+    SensorSettings,
+    PoseSettings,
+    FlightSettings,
 )

@@ -19,7 +19,10 @@ from offload_core.codes import LegFailed
 from offload_core.futures import attempted, mapped
 from offload_core.ros import messages
 from offload_core.ros.action_server import Begin, Feedback
-from offload_planner.flight import Course, Position
+from offload_flight.goal import Leg, Waypoint
+from offload_flight.nodes.supervisor import waypoint_at
+from offload_flight.polyline import Point
+from offload_planner.flight_paths import leg_of
 from offload_planner.missions.planner import Mission, MissionPlanner, OnProgress, check_count
 from offload_planner.nodes.requests import Job, Planning
 
@@ -52,9 +55,8 @@ class MissionJob(Job):
         self.outcome = attempted(
             lambda: self._submit(self._waypoints(from_drone), cancel, self._tell)
         )
-        if goal.follow and planning.flight is not None:
-            course = mapped(self.outcome, self._course)
-            planning.flight.adopt(course, cancel, self._replan, self.orientation)
+        if goal.follow:
+            self._follow(mapped(self.outcome, self._legs), cancel, urgent=goal.urgent)
 
     def result(self, mission: Mission) -> PlanMission.Result:
         route = mission.route
@@ -70,17 +72,21 @@ class MissionJob(Job):
         result.failed_leg = error.leg if isinstance(error, LegFailed) else -1
         return result
 
-    def _waypoints(self, from_drone: bool) -> list[Position]:
+    def _waypoints(self, from_drone: bool) -> list[Point]:
         check_count(len(self._goal.waypoints) + from_drone)
         self.frame, poses = self._planning.dispatcher.maps.current().frame, self._planning.poses
         found = [poses.drone(self.frame)] if from_drone else []
         found += [poses.in_frame(each, self.frame) for each in self._goal.waypoints]
         self._orientations = [pose.orientation for pose in found]
         self.orientation = self._orientations[-1]
-        return [messages.point_of(pose) for pose in found]
+        points = [messages.point_of(pose) for pose in found]
+        if self._goal.follow:
+            points[0] = self._prepare_flight(points[0], list(map(waypoint_at, found[1:])))
+            self._flown.insert(0, Waypoint(points[0]))
+        return points
 
     def _submit(
-        self, waypoints: Sequence[Position], cancel: Cancellation, tell: OnProgress
+        self, waypoints: Sequence[Point], cancel: Cancellation, tell: OnProgress
     ) -> Future[Mission]:
         timeout = self._goal.timeout or self._planning.settings.mission_timeout
         terms = self._planning.request((), (), timeout=timeout, urgent=self._goal.urgent)
@@ -97,11 +103,7 @@ class MissionJob(Job):
             message.first_leg = self._first_leg
             self._feedback(message)
 
-    def _replan(self, waypoints: Sequence[Position], cancel: Cancellation) -> Future[Course]:
-        self._began = time.monotonic()
-        return mapped(self._submit(waypoints, cancel, lambda _count, _first: None), self._course)
-
-    def _course(self, mission: Mission) -> Course:
-        return Course(
-            mission.route.points, self.frame, mission.stops, mission.mostly_planned_by, self.seconds
-        )
+    def _legs(self, mission: Mission) -> list[Leg]:
+        """The first, to the mission's start, has no length: the drone may be there already."""
+        legs = [leg_of(outcome, self.seconds) for outcome in mission.legs]
+        return [legs[0]._replace(points=[legs[0].points[0]] * 2), *legs]

@@ -12,10 +12,10 @@ from rclpy.node import Node
 
 from grid_planner import PlanningError
 from grid_planner.compiled import Array
+from grid_planner.route import densified
 from offload_core.cancellation import Cancellation
 from offload_core.codes import CODES, NoPose, NoWaypoints, WrongFrame, code_of
 from offload_core.futures import mapped
-from offload_core.polyline import densified
 from offload_core.ros import messages
 from offload_core.ros.action_server import FutureActionServer
 from offload_planner.missions.planner import MissionPlanner
@@ -83,7 +83,7 @@ class Nav2Servers:
         except PlanningError:
             return response
         same_frame = request.path.header.frame_id in ("", state.frame)
-        response.is_valid = same_frame and state.planner.is_safe(messages.points_of(request.path))
+        response.is_valid = same_frame and state.validator.is_safe(messages.points_of(request.path))
         return response
 
 

@@ -1,38 +1,20 @@
-"""Publishes the path to fly and each decision."""
+"""Publishes each decision."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
-from geometry_msgs.msg import Quaternion
-from nav_msgs.msg import Path
 from offload_interfaces import msg
 from rclpy.node import Node
 from std_msgs.msg import Header
 
 from grid_planner import PlanningError
-from map_monitor.node import MapMonitor
+from map_monitor.nodes.maps import MapMonitor
 from offload_core.codes import code_of
 from offload_core.ros import messages
-from offload_core.ros.runtime import LATCHED
 from offload_planner.dispatcher import Decision
-from offload_planner.flight import Course
 from offload_planner.summary import attempts_of
-
-
-class PlanPublisher:
-    def __init__(self, node: Node, frame: str) -> None:
-        self._clock, self._frame = node.get_clock(), frame
-        self._plan = node.create_publisher(Path, "plan", LATCHED)
-
-    def publish(self, course: Course | None, orientation: Quaternion | None) -> None:
-        now = self._clock.now().to_msg()
-        if course is None:
-            self._plan.publish(Path(header=Header(frame_id=self._frame, stamp=now)))
-        else:
-            self._frame = course.frame
-            self._plan.publish(messages.path(course.points, course.frame, now, orientation))
 
 
 class DecisionPublisher:

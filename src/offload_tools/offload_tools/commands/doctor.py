@@ -24,7 +24,7 @@ from grid_planner import (
     warm_up,
 )
 from grid_planner.clearance import BLOCKED
-from map_monitor import effort
+from map_monitor import effort, sensed_layer
 from mos_monitor.fleet import Fleet
 from offload_core.cancellation import Cancellation
 from offload_core.codes import ServerUnreachable
@@ -71,7 +71,7 @@ def _trial_run() -> tuple[Planner, Request]:
 
 def _check_planner() -> str:
     """It also compiles all that a drone needs, so that its first start is as quick as any."""
-    for compile_kernels in (warm_up, effort.warm_up, assignment.warm_up):
+    for compile_kernels in (warm_up, effort.warm_up, sensed_layer.warm_up, assignment.warm_up):
         compile_kernels()
     planner, request = _trial_run()
     return f"finds a {planner.plan(request.start, request.goal).length:g} m trial path"

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from grid_planner import Planner, PlannerSettings, load_map
 from offload_core.process import wait_for_signal
-from offload_core.settings import DecisionSettings, FollowerSettings
+from offload_core.settings import DecisionSettings
+from offload_flight.settings import FlightSettings
 from offload_planner.missions.planner import check_count
 from offload_tools import generated
 from offload_tools.flags import add_route, add_settings, between, read_route, read_settings
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for name, text in (
         ("obstacle", "Put an unmapped pillar in the way"),
+        ("walker", "Have someone walk across the path"),
         ("outage", "Cut the link for a while"),
     ):
         parser.add_argument(
@@ -48,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--real-time-factor", type=between(0.1, 10.0), default=1.0)
     parser.add_argument("--namespace", default="", help="For the nodes; by default a random one")
     add_settings(parser, DecisionSettings(), only=("policy", "mission_policy", "state_dir"))
-    add_settings(parser, FollowerSettings())
+    add_settings(parser, FlightSettings())
     add_settings(parser, _PLANNING)
 
 
@@ -57,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = Options(
         read_settings(arguments, _PLANNING),
         read_settings(arguments, DecisionSettings()),
-        read_settings(arguments, FollowerSettings()),
+        read_settings(arguments, FlightSettings()),
         *(getattr(arguments, name) for name in Options._fields[3:]),
     )
     if arguments.map:
@@ -72,16 +74,16 @@ def run(arguments: argparse.Namespace) -> int:
     waypoints = scenario.at_height(known, route)
     check_count(len(waypoints))
     real = scenario.with_surprise(planner, waypoints) if arguments.obstacle else known
+    walk = scenario.walk_across(planner.for_grid(real), waypoints) if arguments.walker else None
 
     def announce(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
     announce(f"Starting Gazebo. Emulated: the link, and a CPU {arguments.slowdown:g}× slower.")
     logging.getLogger().setLevel(logging.ERROR)
-    logging.getLogger("offload_planner.flight").setLevel(logging.WARNING)  # why it holds
-    with Simulation(known, real, waypoints[0], options) as simulation:
+    with Simulation(known, real, waypoints[0], walk, options) as simulation:
         record = simulation.fly(waypoints[1:], announce)
-        _print(record, as_json=arguments.json)
+        _print(record, len(waypoints) - 1, as_json=arguments.json)
         if arguments.stay:
             wait_for_signal()
     if arguments.gif:
@@ -89,12 +91,13 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if record.reached and record.min_clearance > 0 else 1
 
 
-def _print(record: Record, *, as_json: bool) -> None:
+def _print(record: Record, waypoints: int, *, as_json: bool) -> None:
     result = {
         "reached": record.reached,
+        "reason": record.reason,
         "min_clearance_m": round(min(record.min_clearance, 1e6), 3),
-        "replans": len(record.plans) - 1,
-        "planned_by": [course.planned_by for _, course in record.plans],
+        "replans": max(len(record.legs) - waypoints, 0),
+        "planned_by": [leg.planned_by for _, leg in record.legs],
         "flight_time_s": round(record.track[-1, 0] - record.track[0, 0], 2),
         "max_height_m": round(record.track[:, 3].max(), 2),
     }

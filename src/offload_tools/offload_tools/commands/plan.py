@@ -4,17 +4,18 @@ import argparse
 import contextlib
 import json
 import logging
+import math
 import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from grid_planner import PlannerSettings, PlanningError, load_map, warm_up
-from offload_core.codes import LegFailed, code_of
-from offload_core.place import Request
+from offload_core.codes import InvalidRequest, LegFailed, code_of
+from offload_core.place import MOST_TOLERANCE, Request
 from offload_core.settings import DecisionSettings, LinkSettings
 from offload_planner.missions.planner import Mission
-from offload_tools.flags import add_route, add_settings, read_route, read_settings
+from offload_tools.flags import add_route, add_settings, between, read_route, read_settings
 from offload_tools.standalone import Standalone
 
 # One request has nothing to learn from, so a server that is given is simply used.
@@ -29,6 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print the result as JSON")
     parser.add_argument("--png", metavar="FILE", type=Path, help="Save a picture of the path")
     parser.add_argument("--urgent", action="store_true", help="Use only this machine and the edge")
+    parser.add_argument(
+        "--tolerance",
+        metavar="M",
+        type=between(0.0, MOST_TOLERANCE),
+        default=0.0,
+        help="If --goal cannot be reached, end at the nearest point within this many metres",
+    )
     add_settings(parser, PlannerSettings())
     add_settings(parser, LinkSettings(), only=("cloud", "edge", "certs"))
     add_settings(
@@ -63,12 +71,16 @@ def run(arguments: argparse.Namespace) -> None:
         places = ", ".join(f"{name} ({legs} legs)" for name, legs in Counter(places).items())
     cost, length, seconds = result["cost"], result["length"], result["planning_time"]
     print(f"Cost {cost:.6f}, length {length:.3f} m, planned by {places} in {seconds:.4f} s")
+    if apart := result["distance_to_goal"]:
+        _log.warning("The goal cannot be reached; the path ends %.2f m from it", apart)
     for point in result["points"]:
         print(*(f"{value:.3f}" for value in point))
 
 
 def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
     waypoints = read_route(arguments)
+    if arguments.tolerance and arguments.waypoints:
+        raise InvalidRequest("--tolerance is for --goal; a mission's waypoints are not moved")
     planning = read_settings(arguments, PlannerSettings())
     link, deciding = read_settings(arguments, LinkSettings()), read_settings(arguments, _DEFAULTS)
     grid = load_map(arguments.map)
@@ -89,6 +101,7 @@ def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
             mission = missions.submit(waypoints, terms).result()
         else:
             request = Request(waypoints[0], waypoints[1], began + deciding.timeout, *flags)
+            request = request._replace(tolerance=arguments.tolerance)
             mission = Mission([system.dispatcher.submit(request).result()])
         seconds = time.monotonic() - began
         route = mission.route
@@ -101,6 +114,7 @@ def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
         "points": route.points.tolist(),
         "cost": route.cost,
         "length": route.length,
+        "distance_to_goal": math.dist(route.points[-1, : len(waypoints[-1])], waypoints[-1]),
         "expanded": route.expanded,
         "planned_by": mission.planned_by if arguments.waypoints else mission.planned_by[0],
         "planning_time": seconds,

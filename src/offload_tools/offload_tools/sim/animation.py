@@ -27,12 +27,14 @@ def save_animation(record: Record, known: Grid, real: Grid, file: Path) -> None:
             [known.to_metres(x + 0.5, y + 0.5) for x, y in set(zip(columns, rows, strict=True))]
         )
         axes.plot(*unmapped, "s", color="crimson", markersize=2, label="not on the map")
-    places = {course.planned_by for _, course in record.plans}
+    places = {course.planned_by for _, course in record.legs}
     paths = {
         p: axes.plot([], [], color=colour_of(p), linewidth=2.5, label=f"path from {p}")[0]
         for p in sorted(places)
     }
     (flown,) = axes.plot([], [], "k-o", linewidth=1, markevery=[-1], label="drone")
+    label = "someone walking" if len(record.walker) else "_"
+    (walker,) = axes.plot([], [], "o", color="goldenrod", markersize=6, label=label)
     centre = (track[:, 1:3].min(0) + track[:, 1:3].max(0)) / 2
     span = np.ptp(track[:, 1:3], axis=0)
     half = (max(span / (1.5, 1)) / 2 + _MARGIN) * np.array([1.5, 1])
@@ -40,17 +42,17 @@ def save_animation(record: Record, known: Grid, real: Grid, file: Path) -> None:
         xlim=(centre[0] - half[0], centre[0] + half[0]),
         ylim=(centre[1] - half[1], centre[1] + half[1]),
     )
-    figure.legend(loc="outside lower center", ncols=4, fontsize="small", frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, fontsize="small", frameon=False)
 
     writer = PillowWriter(fps=_FRAMES_A_SECOND)
     with writer.saving(figure, file, dpi=90):
         for index in np.linspace(0, len(track) - 1, _FRAMES).astype(int):
             now = track[index, 0]
-            course = ([c for at, c in record.plans if at <= now] or [record.plans[0][1]])[-1]
+            course = ([c for at, c in record.legs if at <= now] or [record.legs[0][1]])[-1]
             for place, line in paths.items():
-                line.set_data(
-                    course.points[: len(course.points) * (place == course.planned_by), :2].T
-                )
+                shown = len(course.points) * (place == course.planned_by)
+                line.set_data(np.array(course.points)[:shown, :2].T)
+            walker.set_data(record.walker[record.walker[:, 0] <= now][-1:, 1:3].T)
             flown.set_data(track[: index + 1, 1:3].T)
             link = "link down" if record.outage[0] <= now < record.outage[1] else "link up"
             axes.set_title(

@@ -6,30 +6,34 @@ import contextlib
 import math
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from offload_interfaces.action import PlanMission
+from offload_interfaces.action import Navigate
+from offload_interfaces.msg import Waypoint
 
 from grid_planner import Grid, PlannerSettings, TimedOut
 from grid_planner.compiled import Array
+from map_monitor.settings import SensorSettings
 from offload_core.codes import error_for
 from offload_core.ros import messages
-from offload_core.settings import DecisionSettings, FollowerSettings
-from offload_planner.flight import Course
-from offload_planner.nodes.follower import FollowerNode
+from offload_core.settings import DecisionSettings
+from offload_flight.goal import Leg, Plan, State
+from offload_flight.settings import FlightSettings
+from offload_planner.nodes.drone import FollowerProcess
 from offload_tools.emulated_link import DEAD, Conditions
 from offload_tools.rig import Rig, RiggedDrone
 from offload_tools.sim.gazebo import Gazebo, find_gazebo
 from offload_tools.sim.solids import Solids
-from offload_tools.sim.world import HULL_RADIUS, write_world
+from offload_tools.sim.walker import Walker
+from offload_tools.sim.world import HULL_RADIUS, LIDAR_FRAME, LIDAR_POSE, write_world
 
 LINK = Conditions(20, 0, 50)
-_OUTAGE = (0.2, 0.5)  # the stretch of the first path's length over which the link is dead
-_ARRIVED, _TOUCHING = 0.3, 0.01
-_GIVE_UP_SECONDS = 8.0  # of holding
+_OUTAGE = (0.2, 0.5)  # the stretch of the flight's length over which the link is dead
+_TOUCHING = 0.01
+_LIDAR = SensorSettings(sensor_frame=LIDAR_FRAME, sensor_pose=LIDAR_POSE, require_sensor=True)
 _START_SECONDS = 120.0
 _SIMULATED_TIME = ("-p", "use_sim_time:=true", "-r", "/clock:=clock")
 
@@ -37,7 +41,7 @@ _SIMULATED_TIME = ("-p", "use_sim_time:=true", "-r", "/clock:=clock")
 class Options(NamedTuple):
     planning: PlannerSettings
     deciding: DecisionSettings
-    following: FollowerSettings
+    flying: FlightSettings
     slowdown: float
     real_time_factor: float
     headless: bool
@@ -47,42 +51,50 @@ class Options(NamedTuple):
 
 class Record(NamedTuple):
     track: Array  # rows of simulated time, x, y, z
-    plans: list[tuple[float, Course]]
+    walker: Array  # likewise
+    legs: list[tuple[float, Leg]]  # each, and when the drone began to fly it
     outage: tuple[float, float]
     reached: bool
+    reason: str
     min_clearance: float  # between the hull and any obstacle, mapped or not
 
 
 class Simulation(contextlib.ExitStack):
-    """The drone knows `known`, and flies in `real`."""
+    """The drone knows `known`, and flies in `real`, where someone takes the `walk`."""
 
-    def __init__(self, known: Grid, real: Grid, start: Sequence[float], options: Options) -> None:
+    def __init__(
+        self,
+        known: Grid,
+        real: Grid,
+        start: Sequence[float],
+        walk: tuple[Array, Array] | None,
+        options: Options,
+    ) -> None:
         super().__init__()
         self._options = options
         self._solids = Solids(real, options.planning.occupied_threshold)
-        self._plans: list[tuple[float, Course]] = []
-        self._holding_since: float | None = None
+        self._legs: list[tuple[float, Leg]] = []
+        self._outage: list[float] = []
         with contextlib.ExitStack() as stack:
             prefix = find_gazebo()
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             self._rig = stack.enter_context(Rig(LINK))
-            parts = (
-                options.slowdown,
-                options.planning,
-                options.deciding,
-                options.namespace,
-                _SIMULATED_TIME,
+            parts = options.slowdown, options.planning, options.deciding, options.namespace
+            self._drone = drone = stack.enter_context(
+                RiggedDrone(self._rig.link, *parts, _SIMULATED_TIME, (options.flying, _LIDAR))
             )
-            self._drone = drone = stack.enter_context(RiggedDrone(self._rig.link, *parts))
-            drone.drone.course_observers.append(self._on_course)
+            self._supervisor = drone.drone.flight.supervisor
+            drone.drone.flight.outputs.observers.append(self._on_plan)
             ros = ["--ros-args", "-r", f"__ns:={drone.namespace}", *_SIMULATED_TIME]
-            stack.callback(FollowerNode(ros, [options.following]).close)
+            stack.callback(FollowerProcess(ros, [options.flying]).close)
 
-            world = write_world(folder, real, self._solids, start, options.real_time_factor)
+            places = start, walk[0].tolist() if walk else None
+            world = write_world(folder, real, self._solids, *places, options.real_time_factor)
             self._gazebo = Gazebo(
                 drone.client.runtime.node("gazebo"), prefix, world, headless=options.headless
             )
             stack.callback(self._gazebo.close)
+            self._walker = Walker(self._gazebo, walk)
             drone.client.runtime.start()
             drone.show(known)
             deadline = time.monotonic() + _START_SECONDS
@@ -99,47 +111,28 @@ class Simulation(contextlib.ExitStack):
         self, waypoints: Sequence[Sequence[float]], announce: Callable[[str], object]
     ) -> Record:
         """From where the drone is, through the waypoints."""
-        self._send(waypoints)
-        first = self._wait_for_plan()
-        began = self._now
-        told = 0
-        length = float(np.linalg.norm(np.diff(first.points, axis=0), axis=1).sum())
-        limit = began + 60 + 8 * length / self._options.following.speed
-        ahead = list(waypoints)
-        flown = 0.0
-        last = self._position
-        outage = [math.inf, math.inf]
-        while ahead and self._now < min(
-            limit, (self._holding_since or math.inf) + _GIVE_UP_SECONDS
-        ):
+        poses = [Waypoint(pose=messages.pose_stamped(point, "")) for point in waypoints]
+        ended = self._drone.client.action("navigate", Navigate).send(Navigate.Goal(waypoints=poses))
+        began, news = self._now, self._news()
+        while not ended.done() and self._clearance(self._gazebo.track[-1]) > _TOUCHING:
             time.sleep(0.02)
             self._gazebo.check()
-            flown = flown + math.dist(last, self._position)
-            last = self._position
-            if self._solids.distance(np.array(last)) <= HULL_RADIUS + _TOUCHING:
-                announce("The drone has touched an obstacle")
-                break
-            while ahead and math.dist(last, ahead[0]) <= _ARRIVED * (1 if len(ahead) == 1 else 2):
-                ahead.pop(0)
-            for index, (conditions, state) in enumerate(((DEAD, "down"), (LINK, "back"))):
-                if (
-                    self._options.outage
-                    and outage[index] == math.inf
-                    and flown > _OUTAGE[index] * length
-                ):
-                    outage[index] = self._now
-                    self._rig.link.set(conditions)
-                    announce(f"{self._now - began:5.1f} s  the link is {state}")
-            for at, course in self._plans[told:]:
-                announce(
-                    f"{max(at - began, 0):5.1f} s  a path from {course.planned_by}, "
-                    f"in {1e3 * course.seconds:.0f} ms"
-                )
-                told += 1
+            self._walker.step(self._position)
+            for text in next(news):
+                announce(f"{self._now - began:5.1f} s  {text}")
         self._rig.link.set(LINK)
-        track = np.array([row for row in list(self._gazebo.track) if row[0] >= began])
-        clearance = min(self._solids.distance(point) for point in track[:, 1:]) - HULL_RADIUS
-        return Record(track, list(self._plans), (outage[0], outage[1]), not ahead, clearance)
+        result = ended.result() if ended.done() else None
+        if result and result.error_code and not self._legs:
+            raise error_for(result.error_code, result.error_msg)
+        reason = self._supervisor.status.reason if result else "the drone touched an obstacle"
+        self._supervisor.stop()
+        track, walker = (
+            np.array([row for row in list(rows) if row[0] >= began]).reshape(-1, 4)
+            for rows in (self._gazebo.track, self._gazebo.walker_track)
+        )
+        down, back = (*self._outage, math.inf, math.inf)[:2]
+        ending = bool(result and not result.error_code), reason, min(map(self._clearance, track))
+        return Record(track, walker, list(self._legs), (down, back), *ending)
 
     @property
     def _now(self) -> float:
@@ -149,27 +142,26 @@ class Simulation(contextlib.ExitStack):
     def _position(self) -> Sequence[float]:
         return self._gazebo.track[-1][1:]
 
-    def _send(self, waypoints: Sequence[Sequence[float]]) -> None:
-        client = self._drone.client
-        result: Any
-        if len(waypoints) == 1:
-            result = client.send(None, waypoints[0], follow=True).result()
-        else:
-            poses = [messages.pose_stamped(point, "") for point in (self._position, *waypoints)]
-            result = (
-                client.action("plan_mission", PlanMission)
-                .send(PlanMission.Goal(waypoints=poses, follow=True))
-                .result()
-            )
-        if result.error_code:
-            raise error_for(result.error_code, result.error_msg)
+    def _clearance(self, row: Sequence[float]) -> float:
+        gap = min(self._solids.distance(np.array(row[1:])), self._walker.distance(row))
+        return gap - HULL_RADIUS
 
-    def _wait_for_plan(self) -> Course:
-        while not self._plans:
-            time.sleep(0.01)
-        return self._plans[0][1]
+    def _news(self) -> Iterator[list[str]]:
+        """Each time, what has happened since the last. It cuts and restores the link when due."""
+        last, flown, told, state = self._position, 0.0, 0, State.IDLE
+        while True:
+            status, legs = self._supervisor.status, self._legs[told:]
+            news = [f"a path from {g.planned_by}, in {1e3 * g.seconds:.0f} ms" for _, g in legs]
+            news += [f"{status.state.value}: {status.reason}"] * (status.state is not state)
+            flown, told = flown + math.dist(last, self._position), told + len(legs)
+            last, state, step = self._position, status.state, len(self._outage)
+            is_due = step < 2 and flown > _OUTAGE[step] * (flown + status.distance_left)
+            if self._options.outage and state is State.FLYING and is_due:
+                self._outage.append(self._now)
+                self._rig.link.set(LINK if step else DEAD)
+                news.append(f"the link is {'back' if step else 'down'}")
+            yield news
 
-    def _on_course(self, course: Course | None, _orientation: object) -> None:
-        self._holding_since = None if course else self._now
-        if course:
-            self._plans.append((self._now, course))
+    def _on_plan(self, plan: Plan | None) -> None:
+        if plan and plan.leg and not (self._legs and self._legs[-1][1] is plan.leg):
+            self._legs.append((self._now, plan.leg))

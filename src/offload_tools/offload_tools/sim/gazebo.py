@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import json
 import os
@@ -10,6 +9,7 @@ import secrets
 import shutil
 import subprocess
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from std_msgs.msg import Header
 
 from grid_planner import PlanningError
 from offload_core.ros import messages
+from offload_tools.sim.world import LIDAR_FRAME
 
 DEFAULT_PREFIX = "~/.local/share/offload-planner/gazebo"
 _PACKAGES = "gz-sim9 gz-transport14-python gz-msgs11-python"
@@ -35,7 +36,6 @@ _ACTIVATE = (
 )
 _GZ_SIDE = str(Path(__file__).with_name("gz_side.py"))
 _OWN_NETWORK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-_PAST_SURFACE = 0.02  # metres, so that a hit on a wall lies in the wall's own cell
 
 
 def find_gazebo() -> Path:
@@ -62,13 +62,13 @@ class Gazebo:
 
     def __init__(self, node: Node, prefix: Path, world: Path, *, headless: bool) -> None:
         self.track: list[tuple[float, ...]] = []  # simulated time, x, y, z
-        self._poses: collections.deque[tuple[float, Any, Any]] = collections.deque(maxlen=100)
+        self.walker_track: list[tuple[float, ...]] = []
         self.has_scanned = threading.Event()
         self.log = world.with_suffix(".log")
         self._attitude = Rotation.identity()
         self._clock = node.create_publisher(Clock, "clock", 1)
         self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
-        self._obstacles = node.create_publisher(PointCloud2, "obstacles", qos_profile_sensor_data)
+        self._obstacles = node.create_publisher(PointCloud2, "obstacles", 5)
         environment = {
             k: v for k, v in os.environ.items() if k not in ("LD_LIBRARY_PATH", "PYTHONPATH")
         }
@@ -118,12 +118,18 @@ class Gazebo:
         self._thread.join()
         self._process.wait()
 
+    def walk(self, velocity: Sequence[float]) -> None:
+        """Set the walker's velocity, in the map's frame."""
+        self._command("walker", velocity)
+
     def _on_setpoint(self, setpoint: TwistStamped) -> None:
-        assert self._process.stdin
         linear = setpoint.twist.linear
-        own = self._attitude.inv().apply([linear.x, linear.y, linear.z])
+        self._command("drone", self._attitude.inv().apply([linear.x, linear.y, linear.z]).tolist())
+
+    def _command(self, model: str, velocity: Sequence[float]) -> None:
+        assert self._process.stdin
         with contextlib.suppress(OSError, ValueError):  # it has stopped
-            print(json.dumps(own.tolist()), file=self._process.stdin)
+            self._process.stdin.write(json.dumps([model, *velocity]) + "\n")
 
     def _listen(self) -> None:
         for line in self._process.stdout or ():
@@ -131,11 +137,13 @@ class Gazebo:
             stamp = Time(sec=int(seconds), nanosec=int(seconds % 1 * 1e9))
             header = Header(frame_id="map", stamp=stamp)
             if kind == "scan":
-                if self._poses:
-                    self._publish_scan(header, seconds, *fields)
+                if self.track:
+                    self._publish_scan(stamp, *fields)
                 continue
             position, turn = fields
-            self._poses.append((seconds, position, turn))
+            if kind == "walker":
+                self.walker_track.append((seconds, *position))
+                continue
             self._attitude = Rotation.from_quat(turn)
             self.track.append((seconds, *position))
             odometry = Odometry(header=header, child_frame_id="base_link")
@@ -144,8 +152,7 @@ class Gazebo:
             self._clock.publish(Clock(clock=stamp))
             self._odometry.publish(odometry)
 
-    def _publish_scan(self, header: Header, seconds: float, *scan: Any) -> None:
-        _, position, turn = min(self._poses, key=lambda pose: abs(pose[0] - seconds))
+    def _publish_scan(self, stamp: Time, *scan: Any) -> None:
         bearing, elevation = np.meshgrid(np.linspace(*scan[0]), np.linspace(*scan[1]))
         rays = (
             np.dstack([np.cos(bearing), np.sin(bearing), np.tan(elevation)])
@@ -153,8 +160,6 @@ class Gazebo:
         )
         ranges = np.reshape(scan[2], bearing.shape)
         hit = np.isfinite(ranges)
-        own = rays[hit] * (ranges[hit, None] + _PAST_SURFACE)
-        self._obstacles.publish(
-            messages.cloud(own @ Rotation.from_quat(turn).as_matrix().T + position, header)
-        )
+        header = Header(frame_id=LIDAR_FRAME, stamp=stamp)
+        self._obstacles.publish(messages.cloud(rays[hit] * ranges[hit, None], header))
         self.has_scanned.set()

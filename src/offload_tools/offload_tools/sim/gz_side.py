@@ -32,9 +32,9 @@ def _send(kind: str, header: Any, *fields: object) -> None:
         print(line, flush=True)
 
 
-def _on_odometry(odometry: Any) -> None:
+def _on_odometry(odometry: Any, kind: str = "pose") -> None:
     at, turn = odometry.pose.position, odometry.pose.orientation
-    _send("pose", odometry.header, [at.x, at.y, at.z], [turn.x, turn.y, turn.z, turn.w])
+    _send(kind, odometry.header, [at.x, at.y, at.z], [turn.x, turn.y, turn.z, turn.w])
 
 
 def _on_scan(scan: Any) -> None:
@@ -85,17 +85,18 @@ def main() -> None:
         gazebo = subprocess.Popen(["gz", "sim", *part], stdin=subprocess.DEVNULL, stdout=sys.stderr)
         threading.Thread(target=_end_with, args=(gazebo,), daemon=True).start()
     node = Node()
-    twists = node.advertise("/drone/twist", Twist)
+    twists = {model: node.advertise(f"/{model}/twist", Twist) for model in ("drone", "walker")}
+    node.subscribe(Odometry, "/walker/odometry", lambda odometry: _on_odometry(odometry, "walker"))
     node.subscribe(Odometry, "/drone/odometry", _on_odometry)
     node.subscribe(LaserScan, "/drone/lidar", _on_scan)
 
-    threading.Thread(target=_start_time, args=(node, twists), daemon=True).start()
+    threading.Thread(target=_start_time, args=(node, twists["drone"]), daemon=True).start()
     if not headless:
         threading.Thread(target=_follow_with_camera, args=(node,), daemon=True).start()
     for line in sys.stdin:
         twist = Twist()
-        twist.linear.x, twist.linear.y, twist.linear.z = json.loads(line)
-        twists.publish(twist)
+        model, twist.linear.x, twist.linear.y, twist.linear.z = json.loads(line)
+        twists[model].publish(twist)
     _end_with(None)
 
 

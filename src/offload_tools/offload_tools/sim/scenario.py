@@ -1,4 +1,4 @@
-"""Where a simulated flight goes, and the obstacle on its way that the map lacks."""
+"""Where a simulated flight goes, and the obstacles on its way that the map lacks."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ import numpy as np
 
 from grid_planner import Grid, NoPath, Planner
 from grid_planner.compiled import Array
-from offload_core.polyline import densified
+from grid_planner.route import densified
 from offload_tools import generated
 
 HEIGHT = 1.5  # above the map's origin, where none is given
 _SURPRISE_SIDE, _SURPRISE_GAP = 1.0, 3.0  # metres across, and from any waypoint
+_LONGEST_WALK, _ROOMY_WALK = 2.5, 1.5  # metres, either side of the path
 _LONGEST_DRAWN, _SPARE_ROOM = 30.0, 0.1
 
 
@@ -40,9 +41,7 @@ def at_height(grid: Grid, waypoints: Sequence[Sequence[float]]) -> list[tuple[fl
 def with_surprise(planner: Planner, waypoints: Sequence[Sequence[float]]) -> Grid:
     """The map with a pillar across the path, near its middle, where a way round remains."""
     grid = planner.grid
-    path = np.vstack(
-        [densified(planner.plan(*leg, shorten=True).points, 0.5) for leg in pairwise(waypoints)]
-    )
+    path = _path(planner, waypoints)
     # Lidar hits can thicken a wall by a cell, which would close a way that only just fits.
     radius = planner.settings.robot_radius + _SPARE_ROOM
     roomy = Planner(grid, planner.settings, robot_radius=radius)
@@ -53,6 +52,34 @@ def with_surprise(planner: Planner, waypoints: Sequence[Sequence[float]]) -> Gri
             if all(changed.connects(*leg) for leg in pairwise(waypoints)):
                 return changed.grid
     raise NoPath("there is no room on this route for an unmapped obstacle: use --no-obstacle")
+
+
+def walk_across(
+    planner: Planner, waypoints: Sequence[Sequence[float]]
+) -> tuple[Array, Array] | None:
+    """The two ends of a walk that crosses the path, early on; None if the route is too short."""
+    path = _path(planner, waypoints)
+    ends = np.array([point[:2] for point in waypoints])
+    options = []
+    for index in range(len(path) - 1):
+        here, ahead = path[index], path[index + 1] - path[index]
+        if np.linalg.norm(ends - here[:2], axis=1).min() > _SURPRISE_GAP and ahead[:2].any():
+            side = np.array([-ahead[1], ahead[0], 0]) / math.hypot(*ahead[:2])
+            reach = [
+                min(
+                    planner.validator.safe_length([here, here + way * _LONGEST_WALK]), _LONGEST_WALK
+                )
+                for way in (side, -side)
+            ]
+            lateness = abs(index / len(path) - 0.3)
+            walk = here - side * reach[1], here + side * reach[0]
+            options.append((min(*reach, _ROOMY_WALK) - lateness, walk))
+    return max(options, key=lambda option: option[0])[1] if options else None
+
+
+def _path(planner: Planner, waypoints: Sequence[Sequence[float]]) -> Array:
+    legs = (planner.plan(*leg, shorten=True).points for leg in pairwise(waypoints))
+    return np.vstack([densified(points, 0.5) for points in legs])
 
 
 def _pillar(grid: Grid, centre: Array) -> Array:

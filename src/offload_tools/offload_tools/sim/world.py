@@ -1,4 +1,4 @@
-"""Writes a Gazebo world: the obstacles, and a quadcopter with four rotors and a lidar."""
+"""Writes a Gazebo world: the obstacles, a walker, and a quadcopter with four rotors and a lidar."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from grid_planner import Grid
 from offload_tools.sim.solids import Solids
 
 HULL_RADIUS = 0.17  # to a rotor's tip
+LIDAR_FRAME, LIDAR_POSE = "lidar", (0.05, 0.0, 0.06, 0.0, 0.0, math.pi / 2)
+WALKER_RADIUS, _WALKER_HEIGHT = 0.25, 3.0
 _ARM = 0.08
 # Each rotor's place, and whether it turns anticlockwise.
 _ROTORS = ((_ARM, -_ARM, True), (-_ARM, _ARM, True), (_ARM, _ARM, False), (-_ARM, -_ARM, False))
@@ -18,7 +20,12 @@ _TEMPLATES = Path(__file__).parent
 
 
 def write_world(
-    folder: Path, grid: Grid, solids: Solids, start: Sequence[float], speed: float
+    folder: Path,
+    grid: Grid,
+    solids: Solids,
+    start: Sequence[float],
+    walker: Sequence[float] | None,
+    speed: float,
 ) -> Path:
     def filled(name: str, **values: object) -> str:
         return Template((_TEMPLATES / name).read_text()).substitute(values)
@@ -33,6 +40,8 @@ def write_world(
         mixing.append(filled("mixing.sdf.in", number=number, direction=1 if anticlockwise else -1))
     (folder / "obstacles.obj").write_text(solids.mesh())
     shape = "<mesh><uri>obstacles.obj</uri></mesh>" if len(solids.boxes) else "<empty/>"
+    place = walker and "{} {} {}".format(*walker)
+    size = {"radius": WALKER_RADIUS, "height": _WALKER_HEIGHT}
     text = filled(
         "world.sdf.in",
         speed=speed,
@@ -41,10 +50,12 @@ def write_world(
         ground_size=f"{grid.width * grid.resolution} {grid.height * grid.resolution} 0.1",
         obstacles=shape,
         start="{} {} {}".format(*start),
+        walker=filled("walker.sdf.in", start=place, **size) if walker else "",
+        lidar_pose=" ".join(map(str, LIDAR_POSE)),
         rotors="".join(rotors),
         mixing="".join(mixing),
-        beams=1 if grid.flat else 9,
-        spread=0 if grid.flat else math.radians(40),
+        beams=9,
+        spread=math.radians(20 if grid.flat else 40),
     )
     (file := folder / "world.sdf").write_text(text)
     return file

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -15,9 +16,9 @@ from std_msgs.msg import Float64
 
 from grid_planner import Grid, InvalidMap, load_map, voxel_files
 from map_monitor.keeper import MapKeeper
+from map_monitor.settings import MapSettings
 from offload_core.ros import messages
-from offload_core.ros.runtime import LATCHED, subscribe_to_any_durability
-from offload_core.settings import NodeSettings
+from offload_core.ros.subscriptions import LATCHED, subscribe_to_any_durability
 
 try:
     from map_msgs.msg import OccupancyGridUpdate
@@ -30,12 +31,13 @@ except ImportError:
     Octomap = None
 
 _UPDATES_KEPT = 1000  # a lost update is an obstacle that is never seen
+_log = logging.getLogger(__name__)
 
 
 class MapListener:
     """Every process that plans has one."""
 
-    def __init__(self, node: Node, keeper: MapKeeper, settings: NodeSettings) -> None:
+    def __init__(self, node: Node, keeper: MapKeeper, settings: MapSettings) -> None:
         self._node, self._keeper, self._settings = node, keeper, settings
         self._last = b""
         topic = self._subscribe(OccupancyGrid, "map", messages.grid_of)
@@ -73,7 +75,12 @@ class MapListener:
                 self._last = data
                 self._keeper.receive(lambda: read(data))
 
-        return subscribe_to_any_durability(self._node, kind, topic, on_map)
+        def on_best_effort() -> None:
+            cause = f"the publisher on `{topic}` is best effort, which loses maps; make it reliable"
+            _log.error("Maps are being missed: %s", cause)
+            self._keeper.explain_absence(cause)
+
+        return subscribe_to_any_durability(self._node, kind, topic, on_map, on_best_effort)
 
     def _grid_of_cloud(self, cloud: PointCloud2) -> Grid:
         bounds, size = self._settings.voxel_bounds, self._settings.voxel_size
@@ -81,11 +88,17 @@ class MapListener:
 
     def _on_update(self, update: OccupancyGridUpdate) -> None:
         def patch(grid: Grid) -> Grid:
-            if len(update.data) != update.width * update.height:
-                size = f"{update.width} x {update.height}"
-                raise InvalidMap(f"a map update of {size} has {len(update.data)} cells")
-            cells = np.frombuffer(update.data, np.int8).reshape(update.height, update.width)
-            return grid.updated(cells, at=(update.x, update.y))
+            try:
+                if len(update.data) != update.width * update.height:
+                    size = f"{update.width} x {update.height}"
+                    raise InvalidMap(f"it is {size}, but has {len(update.data)} cells")
+                cells = np.frombuffer(update.data, np.int8).reshape(update.height, update.width)
+                return grid.updated(cells, at=(update.x, update.y))
+            except InvalidMap as error:
+                raise InvalidMap(
+                    f"a patch on `map_updates` is malformed: {error}. What it held is unknown, so "
+                    "nothing is planned until a whole map comes"
+                ) from None
 
         if update.width and update.height:
             self._last = b""

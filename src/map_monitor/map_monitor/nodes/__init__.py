@@ -1,0 +1,1 @@
+"""The map monitor's topics."""

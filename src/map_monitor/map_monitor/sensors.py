@@ -1,0 +1,119 @@
+"""Lays clouds over the map, and knows when the drone has gone blind."""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+from dataclasses import dataclass
+
+from grid_planner.compiled import Array
+from grid_planner.sensed import Sensed
+from map_monitor.keeper import MapKeeper
+from map_monitor.sensed_layer import Scan, SensedLayer
+from map_monitor.settings import SensorSettings
+from offload_core.clock import Clock
+from offload_core.codes import SensorFault
+
+_STREAM_SECONDS, _STREAM_CLOUDS = 0.9, 3  # fewer clouds, or for less long, are only reports
+_MOST_SOURCES = 64
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Source:
+    """The clouds that name one frame."""
+
+    began: float
+    heard: float = -math.inf  # when the last usable one came
+    clouds: int = 0  # in a row, since `began`
+    streams: bool = False
+    fault: str = ""
+    failed: float = -math.inf
+
+
+class Sensors:
+    """One thread feeds it, and any may ask it."""
+
+    def __init__(self, maps: MapKeeper, settings: SensorSettings, clock: Clock) -> None:
+        self._maps, self._settings, self._clock = maps, settings, clock
+        self.body_radius = settings.body(maps.settings.robot_radius)
+        self._layer = SensedLayer(
+            settings.obstacle_resolution, settings.obstacle_memory, self.body_radius
+        )
+        self.frame = ""  # that the layer is in
+        self.height = 0.0  # of the drone, at the last cloud that was placed
+        self.clouds = self.lost = 0
+        self._lock, self._adding = threading.Lock(), threading.Lock()
+        self._sources: dict[str, _Source] = {}
+        self._heard = -math.inf
+
+    def change_frame(self, frame: str, transform: Array | None) -> None:
+        """Move what was sensed into another frame, or forget it if there is no transform."""
+        with self._adding:
+            self._layer.move(transform)
+        self.frame = frame
+        self._maps.set_sensed(self._layer.sensed, frame, self._settings.obstacle_band)
+
+    def add(self, scan: Scan, fault: str = "") -> None:
+        """Take a cloud. With a `fault` its points count, but not as a sign of life."""
+        now, timeout = self._clock.now(), self._settings.sensor_timeout
+        with self._adding:
+            self._layer.add(scan, min(now - self._heard, timeout))
+        self._maps.set_sensed(self._layer.sensed, self.frame, self._settings.obstacle_band)
+        self.height = self.height if scan.drone is None else scan.drone[2]
+        self.clouds += 1
+        if fault:
+            self.reject(scan.sensor, fault)
+            return
+        with self._lock:
+            source = self._source(scan.sensor, now)
+            if now - source.heard > timeout:
+                source.began, source.clouds = now, 0
+            self._heard = source.heard = now
+            source.clouds, source.fault = source.clouds + 1, ""
+            if not source.streams and source.clouds >= _STREAM_CLOUDS:
+                source.streams = now - source.began >= _STREAM_SECONDS
+                self._drop_replaced(source)
+
+    def reject(self, sensor: str, fault: str) -> None:
+        """Note a cloud that could not be used."""
+        now = self._clock.now()
+        with self._lock:
+            source = self._source(sensor, now)
+            is_new, source.fault, source.failed = not source.fault, fault, now
+        if is_new:
+            _log.error("A cloud on `obstacles` cannot be used: %s", fault)
+
+    def in_view(self) -> Sensed:
+        """Only those sensed things whose place a sensor can see now."""
+        with self._adding:
+            return self._layer.in_view()
+
+    def check(self) -> None:
+        """Raise `SensorFault` if something may be there that the drone has not been told of."""
+        now, timeout = self._clock.now(), self._settings.sensor_timeout
+        with self._lock:
+            for name, source in self._sources.items():
+                # One bad cloud is outlived by good ones, whatever frame they name.
+                if source.fault and self._heard < source.failed + timeout:
+                    raise SensorFault(f"the clouds on `obstacles` cannot be used: {source.fault}")
+                if source.streams and now - source.heard > timeout:
+                    raise SensorFault(
+                        f"the sensor {name!r} on `obstacles` has been silent for longer than "
+                        f"sensor_timeout ({timeout:g} s)"
+                    )
+        if self._settings.require_sensor and now - self._heard > timeout:
+            raise SensorFault("require_sensor is on, but no clouds are coming on `obstacles`")
+
+    def _source(self, name: str, now: float) -> _Source:
+        if name not in self._sources and len(self._sources) >= _MOST_SOURCES:
+            del self._sources[min(self._sources, key=lambda n: self._sources[n].heard)]
+        return self._sources.setdefault(name, _Source(now))
+
+    def _drop_replaced(self, newcomer: _Source) -> None:
+        """A stream that began after all others had ended is the same sensor under a new name."""
+        others = [source for source in self._sources.values() if source is not newcomer]
+        if newcomer.streams and all(source.heard <= newcomer.began for source in others):
+            for source in others:
+                source.streams = False

@@ -1,0 +1,1 @@
+"""The supervisor and the follower. Nothing else moves the drone."""

@@ -1,0 +1,76 @@
+"""What a flight is asked to do, and what it tells of itself."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from grid_planner import PlanningError
+from map_monitor.transforms import Quaternion
+from offload_flight.polyline import Point
+
+
+class Waypoint(NamedTuple):
+    position: Point
+    orientation: Quaternion = (0.0, 0.0, 0.0, 1.0)
+    use_yaw: bool = False
+    dwell: float = 0.0  # seconds
+    name: str = ""
+
+
+class Leg(NamedTuple):
+    """A planned path to one waypoint."""
+
+    points: Sequence[Point]
+    planned_by: str
+    seconds: float  # that planning took
+    in_ground: float = 0.0  # metres at its start that lie in the voxel which the drone stands on
+    meets_edge: bool = False  # it only goes as far toward its waypoint as the map did
+    halts: bool = False  # the drone stops at its end
+
+
+class Goal(NamedTuple):
+    # Gives the waypoints in a frame. It is called once, when the map and the pose are known.
+    waypoints: Callable[[str], Sequence[Waypoint]]
+    skip_blocked: bool = False
+    return_home: bool = False
+    urgent: bool = False
+    tolerance: float = 0.0  # metres by which a waypoint that cannot be reached may be moved
+    keeps_height: bool = False  # fly at the present height, whatever the waypoints' z
+    # Legs to the first waypoints that are being planned already. If that fails, so does the flight.
+    planned: Future[list[Leg]] | None = None
+
+
+class State(str, enum.Enum):
+    IDLE = "idle"
+    PLANNING = "planning"
+    FLYING = "flying"
+    PAUSED = "paused"
+    WAITING = "waiting"
+    ARRIVED = "arrived"
+    FAILED = "failed"
+
+
+class Status(NamedTuple):
+    state: State
+    reason: str
+    waypoint: int = 0
+    distance_left: float = 0.0  # metres
+    time_left: float = 0.0  # seconds
+
+
+class Ending(NamedTuple):
+    error: PlanningError | None  # None if the drone arrived
+    remark: str  # the error, or how the flight fell short of what was asked; else empty
+    skipped: Sequence[int]
+
+
+class Plan(NamedTuple):
+    """What is left of the path, as far as it is clear."""
+
+    frame: str
+    points: Sequence[Point]
+    orientation: Quaternion | None  # at its end, if that is a waypoint
+    leg: Leg | None  # the one that is being flown, unless this is only a way to stop

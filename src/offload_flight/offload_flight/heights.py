@@ -1,0 +1,104 @@
+"""How low and how high a flight may go, and the vertical lines that take it off the ground."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from grid_planner import GoalOutsideMap, PlannerSettings, StartBlocked
+from grid_planner.ends import text_of
+from grid_planner.validator import Validator
+from map_monitor.keeper import MapState
+from offload_flight.polyline import Point
+
+MOST_CLIMB = 120.0  # metres above the start, on a flat map with no ceiling set
+_ON_GROUND = 0.2  # metres
+_UNDER_OBSTACLE = 0.1  # metres that a climb stops short of what blocks it
+_INSIDE = 1e-6  # metres
+_UNSET = PlannerSettings()
+
+
+class Heights(NamedTuple):
+    floor: float
+    ceiling: float
+    ground: float  # of a flat map
+    takeoff: float  # metres that a flight climbs from the ground
+
+    @staticmethod
+    def of_flight(state: MapState, start: Point, takeoff: float) -> Heights:
+        """The limits of a flight from there."""
+        floor, ceiling = state.planner.settings.floor, state.planner.settings.ceiling
+        if state.planner.grid.flat:
+            floor = min(0.0, start[2], ceiling) if floor == _UNSET.floor else floor
+            if ceiling == _UNSET.ceiling:
+                ceiling = max(0.0, start[2], floor) + MOST_CLIMB
+        return Heights(floor, ceiling, min(state.planner.grid.origin[2], start[2]), takeoff)
+
+    def check(self, name: str, point: Point) -> None:
+        """Raise `GoalOutsideMap` if a waypoint is under the floor or over the ceiling."""
+        if point[2] < self.floor or point[2] > self.ceiling:
+            side = "under this flight's floor" if point[2] < self.floor else "over its ceiling"
+            raise GoalOutsideMap(
+                f"{name} {text_of(point)} is {side}: it may fly from z = {self.floor:g} to "
+                f"{self.ceiling:g} m, which the settings floor and ceiling change"
+            )
+
+    def is_on_ground(self, validator: Validator, point: Point) -> bool:
+        """Whether a point rests on a flat map's ground, on a voxel, or on a voxel map's bottom."""
+        lower = (*point[:2], point[2] - _ON_GROUND)
+        if validator.grid.flat:
+            return lower[2] <= self.ground
+        return not validator.is_in_free_cell(lower) or not validator.is_in_free_cell(point)
+
+    def is_aloft(self, point: Point) -> bool:
+        """Whether a point is well above where a flat map's flights take off."""
+        return point[2] > self.ground + 2 * _ON_GROUND
+
+    def cruise(self, validator: Validator, start: Point) -> float:
+        """The height for a goal that gives none: the present one, but never the ground."""
+        climb = self.takeoff * self.is_on_ground(validator, start)
+        return self._within(validator, start[2] + climb)
+
+    def approach(self, validator: Validator, goal: Point) -> Point:
+        """The point above a goal on a flat map's ground, from which the drone comes down to it."""
+        return (*goal[:2], self.cruise(validator, goal)) if validator.grid.flat else goal
+
+    def climb_height(self, validator: Validator, start: Point, goal: Point) -> float:
+        """The z that a leg must reach, straight up or down, before it goes anywhere else."""
+        cruise, wanted = self.cruise(validator, start), self.approach(validator, goal)[2]
+        # On the way to a low goal it need not climb all the way, but it must leave the ground.
+        lowest = min(cruise, start[2] + 2 * _ON_GROUND)
+        return self._within(validator, min(cruise, max(wanted, lowest)))
+
+    def climb(self, validator: Validator, start: Point, height: float) -> tuple[Point, float]:
+        """The end of a vertical line toward that height, as far as it is clear.
+
+        Also the metres of it that lie in the voxel which the drone stands on, since a map cannot
+        show where in that voxel the ground is. Raises `StartBlocked` if it must end out of bounds.
+        """
+        if height == start[2]:
+            return start, 0.0
+        base = (*start[:2], _top_of_ground(validator, start))
+        height = height if base == start else max(height, base[2])
+        clear = validator.safe_length([base, (*start[:2], height)])
+        if clear < abs(height - base[2]) - _INSIDE:
+            height = base[2] + math.copysign(max(clear - _UNDER_OBSTACLE, 0), height - base[2])
+            if height != self._within(validator, height):
+                raise StartBlocked(
+                    f"the start {text_of(start)} is under the floor or over the ceiling, "
+                    "and the vertical line from it is blocked"
+                )
+        return (*start[:2], height), base[2] - start[2]
+
+    def _within(self, validator: Validator, height: float) -> float:
+        low, high = validator.heights
+        return min(max(height, self.floor, low + _INSIDE), self.ceiling, high - _INSIDE)
+
+
+def _top_of_ground(validator: Validator, point: Point) -> float:
+    grid = validator.grid
+    if grid.flat or validator.is_in_free_cell(point):
+        return point[2]
+    above = max(math.floor(grid.to_voxels(point)[2]) + 1, 0)
+    top = grid.origin[2] + above * grid.resolution + _INSIDE
+    return top if top - point[2] <= max(grid.resolution, _ON_GROUND) + 2 * _INSIDE else point[2]

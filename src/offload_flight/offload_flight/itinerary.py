@@ -1,0 +1,103 @@
+"""A flight's waypoints, and how far through them it is."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from grid_planner import GoalOutsideMap
+from grid_planner.ends import locate
+from map_monitor.keeper import MapState
+from offload_core.codes import InvalidRequest, NoWaypoints
+from offload_core.settings import MOST_WAYPOINTS
+from offload_flight.goal import Goal, Waypoint
+from offload_flight.heights import Heights
+from offload_flight.polyline import Point
+
+LONGEST_DWELL = 86_400.0
+
+
+class Itinerary:
+    """Raises a `PlanningError` as it is made, if the goal can never be flown from that start."""
+
+    def __init__(self, goal: Goal, state: MapState, heights: Heights, start: Point) -> None:
+        waypoints = list(goal.waypoints(state.frame))
+        check_waypoint_count(len(waypoints))
+        cruise = heights.cruise(state.validator, start)
+        if goal.keeps_height:
+            waypoints = [each._replace(position=(*each.position[:2], cruise)) for each in waypoints]
+        if goal.return_home:
+            waypoints.append(Waypoint((*start[:2], cruise), name="home"))
+        may_be_outside = state.planner.settings.allow_unknown or goal.skip_blocked or goal.tolerance
+        for index, (position, _, _, dwell, _) in enumerate(waypoints):
+            name = name_of(waypoints, index)
+            if not 0 <= dwell <= LONGEST_DWELL:
+                raise InvalidRequest(
+                    f"{name} must dwell from 0 to {LONGEST_DWELL:g} s, not {dwell}"
+                )
+            if not (may_be_outside and all(map(math.isfinite, position))):
+                locate(state.planner.grid, position, name.removeprefix("the "), GoalOutsideMap)
+            heights.check(name, position)
+
+        self.waypoints = waypoints
+        self.index = 0  # of the one that the drone is bound for
+        self.skipped: list[int] = []
+        self.dwell_until = -math.inf
+        self._missed_by = 0.0  # metres, at the last one reached
+        ends = [each.position for each in waypoints]
+        gaps = [0.0, *map(math.dist, ends[::-1], ends[-2::-1])]
+        self._metres_after = [*itertools.accumulate(gaps)][::-1]
+        self._dwell_from = [*itertools.accumulate(each.dwell for each in waypoints[::-1])][::-1]
+
+    @property
+    def finished(self) -> bool:
+        return self.index == len(self.waypoints)
+
+    def name(self, ahead: int = 0) -> str:
+        """How messages refer to the next waypoint, or one that many after it."""
+        return name_of(self.waypoints, self.index + ahead)
+
+    def halts_at(self, index: int) -> bool:
+        """Whether the drone stops at a waypoint, rather than passing through."""
+        waypoint = self.waypoints[index]
+        return bool(waypoint.dwell) or waypoint.use_yaw or index == len(self.waypoints) - 1
+
+    def reach(self, end: Point, now: float) -> Waypoint:
+        """Go on from the next waypoint, whose leg ended there."""
+        waypoint = self.waypoints[self.index]
+        self.dwell_until, self._missed_by = now + waypoint.dwell, math.dist(end, waypoint.position)
+        self.index += 1
+        return waypoint
+
+    def skip(self) -> None:
+        self.skipped.append(self.index)
+        self.index, self._missed_by = self.index + 1, 0.0
+
+    def left(self, legs: int, metres: float, speed: float) -> tuple[float, float]:
+        """Metres and seconds to the end, given the metres to the end of that many legs."""
+        metres += self._metres_after[self.index + legs - 1]
+        return metres, metres / speed + self._dwell_from[self.index]
+
+    def shortfall(self) -> str:
+        """How a finished flight fell short of what was asked; empty if it did not."""
+        remarks = [f"skipped {len(self.skipped)} of the waypoints"] * bool(self.skipped)
+        if self._missed_by:
+            remarks.append(
+                f"ended {self._missed_by:.2f} m from {self.name(-1)}, which cannot be reached"
+            )
+        return ", and ".join(remarks)
+
+
+def check_waypoint_count(count: int) -> None:
+    """Raise if a flight cannot have that many waypoints."""
+    if count < 1:
+        raise NoWaypoints("a flight needs at least one waypoint")
+    if count > MOST_WAYPOINTS:
+        raise InvalidRequest(f"a flight has at most {MOST_WAYPOINTS:,} waypoints, not {count:,}")
+
+
+def name_of(waypoints: Sequence[Waypoint], index: int) -> str:
+    """How messages refer to a waypoint."""
+    name = f" ({waypoints[index].name})" if waypoints[index].name else ""
+    return f"waypoint {index}{name}" if len(waypoints) > 1 else f"the goal{name}"

@@ -1,0 +1,249 @@
+"""Takes one flight through its waypoints, by keeping a clear course planned ahead of the drone."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Iterator
+
+from grid_planner import GoalBlocked, GoalOutsideMap, NoPath, PlanningError, StartBlocked
+from map_monitor.keeper import MapState
+from map_monitor.sensors import Sensors
+from offload_core.cancellation import Cancellation
+from offload_flight.course import Course, Stop
+from offload_flight.follower import Vouch
+from offload_flight.goal import Goal, Leg, Plan, Waypoint
+from offload_flight.heights import Heights
+from offload_flight.itinerary import Itinerary
+from offload_flight.legs import LegRequest
+from offload_flight.lookout import CLOSE_ENOUGH, LEAST_ROOM, LEGS_AHEAD, Lookout
+from offload_flight.pose_track import Fix
+from offload_flight.replanner import Need, Replanner, may_be_bettered
+from offload_flight.settings import FlightSettings
+
+_HULL_SHARE = 0.6  # of robot_radius, that the hull is taken to fill if body_radius is less
+_SETTLE_SECONDS = 1.0  # for which it tries to get right up to a waypoint
+_REST_SECONDS = 2.0  # the longest that it waits to come to rest before it plans from where it is
+_SKIP_SECONDS = 2.0
+_LOOK_SECONDS, _LOOK_METRES = 1.0, 4.0
+_UNREACHABLE = GoalBlocked, GoalOutsideMap, NoPath
+_log = logging.getLogger(__name__)
+
+
+class Navigator:
+    """Made once the map and the pose are known. Raises if the goal can never be flown."""
+
+    def __init__(
+        self,
+        goal: Goal,
+        state: MapState,
+        fix: Fix,
+        lead_in: Course | None,
+        settings: FlightSettings,
+        sensors: Sensors,
+        replanner: Replanner,
+    ) -> None:
+        self._goal, self._settings, self._sensors = goal, settings, sensors
+        self._replanner, self._planning, self.frame = replanner, state.planner.settings, state.frame
+        self._heights = heights = Heights.of_flight(state, fix.position, settings.takeoff_height)
+        self.itinerary = Itinerary(goal, state, heights, fix.position)
+        hull = max(sensors.body_radius, _HULL_SHARE * self._planning.robot_radius)
+        self.lookout = lookout = Lookout(settings, heights, hull, state.validator, fix)
+        first = self.itinerary.waypoints[0].position
+        self._climb_to: float | None = heights.climb_height(state.validator, fix.position, first)
+        self._adrift_since = self._near_since = math.inf
+        self._looked, self._looked_for = -math.inf, -1  # when, and for which waypoint it last moved
+        lookout.take(lead_in)
+        if lead_in is None and goal.planned and goal.planned.done() and goal.planned.result():
+            course = Course.of(
+                [self._marked(leg, n) for n, leg in enumerate(goal.planned.result())]
+            )
+            is_on_it = math.dist(course.place, fix.position) <= settings.goal_tolerance
+            if is_on_it and self._climb_to <= fix.position[2]:
+                lookout.take(course)
+            else:
+                lookout.abandoned = course
+
+    def update(self, state: MapState, fix: Fix, now: float) -> list[Waypoint]:
+        """Follow the drone and the map. Returns the waypoints that have just been reached."""
+        self.lookout.update(state.validator, fix)
+        if self._climb_to is not None and fix.position[2] > self._climb_to - 2 * CLOSE_ENOUGH:
+            self._climb_to = None
+        self._take_leg(now)
+        reached = list(self._pass_waypoints(now))
+        self._back_off_to_look(state, now)
+        self._skip_if_blocked(now)
+        if not self.itinerary.finished:
+            self._replan(state, now)
+        return reached
+
+    def vouch(self) -> Vouch | None:
+        """The stretch that may be flown now, if there is one."""
+        points = self.lookout.stretch()
+        return Vouch(self.frame, points, self.lookout.room()) if points else None
+
+    def plan(self) -> Plan | None:
+        """What is left of the course, as far as it is clear."""
+        if (course := self.lookout.course) is None:
+            return None
+        points, stops = course.path.between(course.done, self.lookout.clear_until()), course.stops
+        last = self.itinerary.waypoints[self.itinerary.index + len(stops) - 1]
+        is_whole = stops and self.lookout.blocked_at == math.inf
+        orientation = last.orientation if is_whole else None
+        return Plan(self.frame, points, orientation, stops[0].leg if stops else None)
+
+    @property
+    def revision(self) -> object:
+        """It changes whenever `plan` does, other than by the drone's own progress."""
+        return self.lookout.course and (self.lookout.course, round(self.lookout.clear_until(), 2))
+
+    def lead_in(self) -> Course | None:
+        """The stretch in which the drone could stop, for a new goal to begin with."""
+        return self.lookout.lead_in(self._replanner.seconds)
+
+    def left(self) -> tuple[float, float]:
+        """Metres and seconds to the end of the flight."""
+        itinerary, course, speed = self.itinerary, self.lookout.course, self._settings.speed
+        if itinerary.finished:
+            return 0.0, 0.0
+        if course is not None and course.stops:
+            return itinerary.left(len(course.stops), course.path.length - course.done, speed)
+        goal = itinerary.waypoints[itinerary.index].position
+        return itinerary.left(1, math.dist(self.lookout.fix.position, goal), speed)
+
+    def hindrance(self) -> PlanningError | None:
+        """What keeps the drone from its next waypoint; None if at most it waits for the planner."""
+        if failure := self._replanner.failures.get(self.itinerary.index):
+            return failure.error
+        if (course := self.lookout.course) and course.stops:
+            if not self.lookout.clear_legs():
+                return NoPath("the way ahead is blocked")
+            if course.stops[0].leg.meets_edge:
+                return GoalOutsideMap("it lies beyond the edge of the map")
+        return None
+
+    def _marked(self, leg: Leg, waypoint: int) -> Leg:
+        return leg._replace(halts=self.itinerary.halts_at(waypoint))
+
+    def _take_leg(self, now: float) -> None:
+        lookout, index = self.lookout, self.itinerary.index
+        if (taken := self._replanner.take(lookout.course, now)) is None:
+            return
+        need, leg = taken
+        # A leg from the drone itself is no use if the drone has flown on along its old path.
+        has_left = (
+            lookout.course and math.dist(leg.points[0], lookout.fix.position) > 2 * LEAST_ROOM
+        )
+        if need.waypoint >= index and not (need.joint is None and has_left):
+            before = lookout.course or lookout.abandoned or Course(leg.points[:1])
+            course = before.with_leg(
+                need.waypoint - index, need.joint, self._marked(leg, need.waypoint)
+            )
+            lookout.take(course, leg.in_ground if need.joint is None else None)
+            self._adrift_since = math.inf
+            self._looked_for = index if need.to_look else self._looked_for
+
+    def _pass_waypoints(self, now: float) -> Iterator[Waypoint]:
+        course = self.lookout.course
+        while course and course.stops and now >= self.itinerary.dwell_until:
+            if not self._has_come_to(course, course.stops[0], now):
+                break
+            self._near_since = math.inf
+            yield self.itinerary.reach(course.stops.popleft().leg.points[-1], now)
+        self.lookout.check()
+
+    def _has_come_to(self, course: Course, stop: Stop, now: float) -> bool:
+        left = stop.along - course.done
+        if stop.leg.meets_edge or not stop.leg.halts:
+            return left <= CLOSE_ENOUGH and not stop.leg.meets_edge
+        apart = math.dist(self.lookout.fix.position, stop.leg.points[-1])
+        tolerance = max(self._settings.goal_tolerance, CLOSE_ENOUGH / 2)
+        if apart > tolerance or left > 2 * tolerance:
+            self._near_since = math.inf
+            return False
+        self._near_since = min(self._near_since, now)
+        return max(apart, left) <= CLOSE_ENOUGH or now - self._near_since >= _SETTLE_SECONDS
+
+    def _is_worth_a_look(self, now: float) -> bool:
+        """Whether the way may be shut only by sensed points that are out of view.
+
+        Those are never forgotten, so a door that someone has left would stay shut for ever. The
+        drone goes up to it, and if need be backs off again: from close by, a sensor cannot see the
+        top or foot of what it saw from afar.
+        """
+        failure = self._replanner.failures.get(self.itinerary.index)
+        return (
+            failure is not None
+            and isinstance(failure.error, (*_UNREACHABLE, StartBlocked))
+            and now - self._looked >= _LOOK_SECONDS
+            and len(self.lookout.validator.sensed.boxes) > 0
+        )
+
+    def _back_off_to_look(self, state: MapState, now: float) -> None:
+        lookout, course, index = self.lookout, self.lookout.course, self.itinerary.index
+        if course and course.stops and self._is_worth_a_look(now) and not lookout.stretch():
+            self._looked, in_view = now, state.with_sensed(self._sensors.in_view()).validator
+            leg = course.path.between(course.done, course.stops[0].along)
+            if in_view.is_safe(leg) and (back := lookout.way_back(_LOOK_METRES)):
+                _log.info("What blocks the way is out of the sensor's view; backing off to look")
+                lookout.take(back, 0.0)
+                failures, self._looked_for = self._replanner.failures, index
+                failures[index] = failures[index]._replace(since=now)
+
+    def _skip_if_blocked(self, now: float) -> None:
+        itinerary, failure = self.itinerary, self._replanner.failures.get(self.itinerary.index)
+        if not (self._goal.skip_blocked and failure and isinstance(failure.error, _UNREACHABLE)):
+            return
+        if now - failure.since >= min(_SKIP_SECONDS, self._settings.wait_timeout / 2):
+            _log.warning("Skipping %s: %s", itinerary.name(), failure.error)
+            self.lookout.take(self.lead_in())
+            itinerary.skip()
+            if len(itinerary.skipped) == len(itinerary.waypoints):
+                raise failure.error
+
+    def _needs(self, now: float) -> Iterator[Need]:
+        """What is worth planning, the most pressing first."""
+        lookout, index, waypoints = self.lookout, self.itinerary.index, self.itinerary.waypoints
+        course = lookout.course
+        is_planless = not (course and (course.stops or lookout.stretch()))
+        if is_planless and self._looked_for != index and self._is_worth_a_look(now):
+            yield Need(index, None, to_look=True)
+        if course is None:
+            self._adrift_since = min(self._adrift_since, now)
+            if lookout.at_rest or now - self._adrift_since > _REST_SECONDS:
+                yield Need(index, None)
+            return
+        clear, planned = lookout.clear_legs(), len(course.stops)
+        joint = lookout.commitment(self._replanner.seconds)
+        if not clear:
+            yield Need(index, None if lookout.at_rest and not lookout.stretch() else joint)
+            return
+        if may_be_bettered(course, min(joint, course.stops[0].along), waypoints[index].position):
+            yield Need(index, min(joint, course.stops[0].along), optional=True)
+        is_short = planned < min(LEGS_AHEAD, len(waypoints) - index)
+        if lookout.blocked_at < math.inf and clear < planned:
+            yield Need(index + clear, max(course.start_of(clear), joint))
+        elif is_short and not course.stops[-1].leg.meets_edge:
+            yield Need(index + planned, course.path.length)
+
+    def _replan(self, state: MapState, now: float) -> None:
+        lookout, replanner, index = self.lookout, self._replanner, self.itinerary.index
+        validator, course = lookout.validator, lookout.course
+        replanner.settle(course, index, index + lookout.clear_legs())
+        need = next((n for n in self._needs(now) if replanner.is_due(n, validator, now)), None)
+        if need is None:
+            return
+        start = lookout.fix.position
+        if course is not None and need.joint is not None:
+            start = course.path.at(need.joint)
+        goal, tolerance = self.itinerary.waypoints[need.waypoint].position, self._goal.tolerance
+        if self._planning.allow_unknown and validator.grid.cell_under(goal) is None:
+            tolerance = math.inf  # as near as the map goes, until it grows
+        climb_to = self._heights.climb_height(validator, start, goal)
+        if self._climb_to is not None and need.waypoint == index and start[2] < self._climb_to:
+            climb_to = self._climb_to
+        if need.to_look:
+            self._looked, state = now, state.with_sensed(self._sensors.in_view())
+        terms = goal, tolerance, self._goal.urgent, Cancellation()
+        request = LegRequest(state, self._heights, start, climb_to, *terms)
+        replanner.start(need, course, request, now)

@@ -1,0 +1,1 @@
+"""The topics, actions and services of flight."""

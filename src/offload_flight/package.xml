@@ -1,0 +1,28 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>offload_flight</name>
+  <version>0.1.0</version>
+  <description>The flight supervisor and the follower. Nothing else moves the drone.</description>
+  <maintainer email="maintainers@offload-planner.invalid">offload-planner maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <buildtool_depend>ament_cmake</buildtool_depend>
+  <buildtool_depend>ament_cmake_python</buildtool_depend>
+
+  <exec_depend>grid_planner</exec_depend>
+  <exec_depend>map_monitor</exec_depend>
+  <exec_depend>offload_core</exec_depend>
+  <exec_depend>offload_interfaces</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>std_srvs</exec_depend>
+  <exec_depend>tf2_ros_py</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-scipy</exec_depend>
+
+  <export>
+    <build_type>ament_cmake</build_type>
+  </export>
+</package>
