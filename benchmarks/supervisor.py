@@ -177,9 +177,10 @@ def _with_clouds(bench: Bench, flat: bool) -> tuple[object, ...]:
     pilot.obeys, delays = False, []  # so that every trial starts alike
     x, y, _ = pilot.position
     while len(delays) < 300:
-        pilot.navigate((x + 20, y, 2))
         scan()
-        while pilot.command[0] < 1.45:
+        while pilot.command[0] < 1.499:
+            pilot.navigate((x + 20, y, 2))
+            scan()
             scan()
         usual, pilot.setpoints[:] = pilot.command, []
         published = scan((x + 1, y - 0.3, 1.8, x + 1.2, y + 0.3, 2.2))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grid_planner import lines
-from grid_planner.compiled import Array, inlined, kernel
+from grid_planner.compiled import Array, inlined, kernel, shared
 from grid_planner.grid import Grid, Placement, to_cells
 from grid_planner.lines import Vector
 
@@ -22,14 +22,20 @@ class Sensed(NamedTuple):
 
     boxes: Array  # rows of x, y, z least, then x, y, z most
     starts: Array  # for each bucket, its first row
-    extent: Array  # a box round them all, and then the longest side of any
+    extent: Array  # the least x and y of their low corners, the most, and their longest side
 
     @staticmethod
     def of(boxes: Array) -> Sensed:
         """A sorted copy of those boxes."""
-        made = Sensed(np.empty(boxes.shape), np.zeros(_SIDE * _SIDE + 2, np.int64), np.zeros(7))
+        order = np.argsort([bucket_of(x, y) for x, y in boxes[:, :2].tolist()])
+        return Sensed.of_sorted(np.array(boxes[order.astype(int)], float))
+
+    @staticmethod
+    def of_sorted(boxes: Array) -> Sensed:
+        """Those very boxes, which are in the order of `bucket_of` and must never change."""
+        made = Sensed(boxes, np.zeros(_SIDE * _SIDE + 1, np.int64), np.zeros(5))
         if len(boxes):
-            _sort(np.ascontiguousarray(boxes, float), made)
+            _index(made)
         return made
 
 
@@ -55,34 +61,30 @@ def cells_under(sensed: Sensed, grid: Grid, slab: Slab, margin: float) -> Array:
     return cells
 
 
-@inlined
-def _bucket(x: int, y: int) -> int:
-    return (y & (_SIDE - 1)) * _SIDE + (x & (_SIDE - 1))
+@shared
+def bucket_of(x: float, y: float) -> int:
+    """The bucket of a box whose low corner is there."""
+    return (math.floor(y) & (_SIDE - 1)) * _SIDE + (math.floor(x) & (_SIDE - 1))
 
 
 @kernel
-def _sort(boxes: Array, into: Sensed) -> None:
-    starts, extent = into.starts, into.extent
-    extent[:3], extent[3:6] = np.inf, -np.inf
-    for box in boxes:
-        starts[_bucket(math.floor(box[0]), math.floor(box[1])) + 2] += 1
-        for axis in range(3):
-            extent[axis] = min(extent[axis], box[axis])
-            extent[axis + 3] = max(extent[axis + 3], box[axis + 3])
-            extent[6] = max(extent[6], box[axis + 3] - box[axis])
+def _index(sensed: Sensed) -> None:
+    boxes, starts, extent = sensed
+    left, bottom, right, top, longest = np.inf, np.inf, -np.inf, -np.inf, 0.0
+    for row in range(len(boxes)):
+        x, y, far_x, far_y = boxes[row, 0], boxes[row, 1], boxes[row, 3], boxes[row, 4]
+        starts[bucket_of(x, y) + 1] = row + 1
+        left, bottom, right, top = min(left, x), min(bottom, y), max(right, x), max(top, y)
+        longest = max(longest, far_x - x, far_y - y)
     for bucket in range(1, len(starts)):
-        starts[bucket] += starts[bucket - 1]
-    for box in boxes:
-        bucket = _bucket(math.floor(box[0]), math.floor(box[1])) + 1
-        for column in range(6):
-            into.boxes[starts[bucket], column] = box[column]
-        starts[bucket] += 1
+        starts[bucket] = max(starts[bucket], starts[bucket - 1])
+    extent[0], extent[1], extent[2], extent[3], extent[4] = left, bottom, right, top, longest
 
 
 @inlined
 def _buckets(one: float, other: float, reach: float, extent: Array, axis: int) -> range:
-    first = math.floor(max(min(one, other) - reach - extent[6], extent[axis]))
-    last = math.floor(min(max(one, other) + reach, extent[axis + 3]))
+    first = math.floor(max(min(one, other) - reach - extent[4], extent[axis]))
+    last = math.floor(min(max(one, other) + reach, extent[axis + 2]))
     return range(first, min(last + 1, first + _SIDE))
 
 
@@ -99,7 +101,7 @@ def gap_to_sensed(sensed: Sensed, squash: float, a: Vector, b: Vector, limit: fl
         p, q = lines.between(a, b, piece / pieces), lines.between(a, b, (piece + 1) / pieces)
         for y in _buckets(p[1], q[1], best, sensed.extent, 1):
             for x in _buckets(p[0], q[0], best, sensed.extent, 0):
-                bucket = _bucket(x, y)
+                bucket = bucket_of(x, y)
                 for box in sensed.boxes[sensed.starts[bucket] : sensed.starts[bucket + 1]]:
                     low, high = (box[0], box[1], box[2] * squash), (box[3], box[4], box[5] * squash)
                     best = lines.nearer(p, q, low, high, best)

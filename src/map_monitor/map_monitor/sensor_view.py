@@ -116,6 +116,8 @@ def verdict(view: SensorView, point: Vector, size: float) -> int:
     if not _NO_RETURN < metres <= view.span[1] + size:
         return OUT_OF_VIEW
     face, row, column, depth = _bin(point)
+    if 0 < view.sight[face, row, column] <= metres + 1.5 * size:  # as most are
+        return HIDDEN
     window = min(math.ceil(size / 2 / depth * SIDE / 2), _WIDEST_WINDOW)
     found = OUT_OF_VIEW
     for y in range(max(row - window, 0), min(row + window + 1, SIDE)):

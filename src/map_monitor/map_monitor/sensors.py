@@ -44,22 +44,20 @@ class Sensors:
         self.frame = ""  # that the layer is in
         self.height = 0.0  # of the drone, at the last cloud that was placed
         self.clouds = self.lost = 0
-        self._lock, self._adding = threading.Lock(), threading.Lock()
+        self._lock = threading.Lock()
         self._sources: dict[str, _Source] = {}
         self._heard = -math.inf
 
     def change_frame(self, frame: str, transform: Array | None) -> None:
         """Move what was sensed into another frame, or forget it if there is no transform."""
-        with self._adding:
-            self._layer.move(transform)
+        self._layer.move(transform)
         self.frame = frame
         self._maps.set_sensed(self._layer.sensed, frame, self._settings.obstacle_band)
 
     def add(self, scan: Scan, fault: str = "") -> None:
         """Take a cloud. With a `fault` its points count, but not as a sign of life."""
         now, timeout = self._clock.now(), self._settings.sensor_timeout
-        with self._adding:
-            self._layer.add(scan, min(now - self._heard, timeout))
+        self._layer.add(scan, min(now - self._heard, timeout))
         self._maps.set_sensed(self._layer.sensed, self.frame, self._settings.obstacle_band)
         self.height = self.height if scan.drone is None else scan.drone[2]
         self.clouds += 1
@@ -87,8 +85,7 @@ class Sensors:
 
     def in_view(self) -> Sensed:
         """Only those sensed things whose place a sensor can see now."""
-        with self._adding:
-            return self._layer.in_view()
+        return self._layer.in_view()
 
     def check(self) -> None:
         """Raise `SensorFault` if something may be there that the drone has not been told of."""

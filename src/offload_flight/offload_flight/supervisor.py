@@ -1,8 +1,8 @@
 """The one owner of the active goal. The drone moves only while it vouches for what lies ahead.
 
-It is always in one `State`, with a reason. Every tick works the state out afresh from what is known,
-in the order of `Supervisor._decide`, and only `flying` carries a vouch. So there is no way to keep
-moving by staying in a state: anything that goes wrong, or never runs, is a stop.
+It is always in one `State`, with a reason. Every tick works the state out afresh, in the order of
+`Supervisor._decide`, and only `flying` carries a vouch. So there is no way to keep moving by
+staying in a state: anything that goes wrong, or never runs, is a stop.
 """
 
 from __future__ import annotations
