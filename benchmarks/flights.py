@@ -1,45 +1,75 @@
-"""Seeded flights in headless Gazebo, each with a link outage and an obstacle that the map lacks."""
+"""Seeded flights in headless Gazebo. Each has a link outage, and a pillar and a walker that the map
+lacks."""
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from common import Report, parser
+
+BUSY_LOOPS = 3
+
+
+def _pin(pid: int, core: int, childrens_core: int) -> None:
+    with contextlib.suppress(OSError):  # it may end meanwhile
+        for task in Path(f"/proc/{pid}/task").iterdir():
+            os.sched_setaffinity(int(task.name), {core})
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):
+            if f"\nPPid:\t{pid}\n" in status.read_text():
+                _pin(int(status.parent.name), childrens_core, childrens_core)
+
+
+def fly(words: list[Any], *, starved: bool) -> dict[str, Any]:
+    """If `starved`, the drone's nodes share one core with busy loops; Gazebo has another."""
+    pace = "1" if starved else "3"
+    options = "--headless", "--json", "--real-time-factor", pace
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with contextlib.ExitStack() as stack:
+        flight = subprocess.Popen(
+            [sys.executable, "-m", "offload_tools", "fly", *words, *options], **pipes
+        )
+        ours, theirs = sorted(os.sched_getaffinity(0))[:2]
+        for _ in range(BUSY_LOOPS * starved):
+            loop = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+            stack.callback(loop.kill)
+            os.sched_setaffinity(loop.pid, {ours})
+        while starved and flight.poll() is None:
+            _pin(flight.pid, ours, theirs)
+            time.sleep(1)
+        result, log = flight.communicate()
+    print(*words, result.strip(), log * bool(flight.returncode), file=sys.stderr, flush=True)
+    return json.loads(result) if result else {}
 
 
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--flights", type=int, default=10, help="On each kind of map")
+    flags.add_argument("--starved", type=int, default=5, help="With most of the drone's CPU taken")
     arguments = flags.parse_args()
-    maps = {
-        "Generated cities": [],
-        "nav2_warehouse": [arguments.data / "rosmaps/nav2_warehouse/warehouse.yaml"],
+    warehouse = arguments.data / "rosmaps/nav2_warehouse/warehouse.yaml"
+    usual = range(1, arguments.flights + 1)
+    kinds = {
+        "Generated cities": ([], usual, False),
+        "nav2_warehouse": ([warehouse], usual, False),
+        "nav2_warehouse, starved": ([warehouse], range(101, 101 + arguments.starved), True),
     }
 
     def rows() -> Iterator[tuple[object, ...]]:
-        for name, words in maps.items():
-            results = []
-            for seed in range(1, arguments.flights + 1):
-                options = f"--seed {seed} --headless --json --real-time-factor 3".split()
-                done = subprocess.run(
-                    [sys.executable, "-m", "offload_tools", "fly", *words, *options],
-                    capture_output=True,
-                    text=True,
-                )
-                print(name, seed, done.stdout.strip() or done.stderr, file=sys.stderr, flush=True)
-                results += [json.loads(done.stdout)] if done.stdout else []
-            reached, replans = (
-                sum(result[key] for result in results) for key in ("reached", "replans")
-            )
-            yield (
-                name,
-                f"{reached} of {arguments.flights}",
-                min(r["min_clearance_m"] for r in results),
-                replans,
-            )
+        for name, (words, seeds, starved) in kinds.items():
+            results = [fly([*words, "--seed", str(seed)], starved=starved) for seed in seeds]
+            if flown := [result for result in results if result]:
+                reached, replans = (sum(r[key] for r in flown) for key in ("reached", "replans"))
+                least = min(result["min_clearance_m"] for result in flown)
+                yield name, f"{reached} of {len(results)}", least, replans
 
     Report(arguments.out, "flights").table(
         ("Map", "Reached", "Least clearance, m", "Replans"), rows()
