@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from cloud_bridge import heap
+from cloud_bridge.client.pool import ServerPool
+from cloud_bridge.settings import LinkSettings
 from common import Report, parser
 from grid_planner import Planner, warm_up
-from mos_monitor.fleet import Fleet
-from offload_core import heap
-from offload_core.settings import LinkSettings
-from offload_tools.server_process import ServerProcess
+from offload_planner.assembly import measured_pool
+from offload_tools.emulation.server_process import ServerProcess
 
 Rows = Iterator[tuple[object, ...]]  # the first is the heads
 
@@ -29,11 +30,11 @@ class Bench(contextlib.ExitStack):
     def server(self, *flags: str, **options: Any) -> ServerProcess:
         return self.own(ServerProcess("--no-prepare", *flags, **options)).wait_until_ready()
 
-    def drone(self, address: str, planner: Planner | None = None) -> Fleet:
-        fleet = self.own(Fleet(LinkSettings(cloud=(address,))))
+    def drone(self, address: str, planner: Planner | None = None) -> ServerPool:
+        pool = self.own(measured_pool(LinkSettings(cloud=(address,))))
         if planner:
-            fleet.follow(planner)
-        return fleet
+            pool.follow(planner)
+        return pool
 
 
 def run_parts(name: str, description: str | None, *parts: Callable[[Bench], Rows]) -> None:

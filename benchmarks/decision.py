@@ -20,17 +20,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cloud_bridge.settings import LinkSettings
 from common import Report, parser
 from grid_planner import Grid, PlannerSettings, load_map
 from map_monitor.depth import DepthModel
-from offload_core import stored
-from offload_core.settings import DecisionSettings, LinkSettings
+from offload_planner import stored
+from offload_planner.assembly import Assembly
 from offload_planner.policies import classifiers
-from offload_tools import generated, labelling
-from offload_tools.emulated_link import Conditions
-from offload_tools.rig import Rig, RiggedDrone
-from offload_tools.standalone import Standalone
-from offload_tools.traces import Trace
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation import generated
+from offload_tools.emulation.emulated_link import Conditions
+from offload_tools.emulation.rig import Rig, RiggedDrone
+from offload_tools.emulation.traces import Trace
+from offload_tools.papers import labelling
 
 POLICIES = ("local", "cloud", "knn", "logistic", "race", "adaptive")
 STEADY, QUICK = Conditions(5, 0, 100), Conditions(1, 0, 1000)
@@ -58,7 +60,7 @@ class Sample(NamedTuple):
         return max(self.seconds["local"], self.seconds["cloud"]) > 1.1 * self.oracle
 
     def picked_right(self, policy: str) -> bool:
-        return (self.decisions[policy].choice.favourite != "local") == self.offloading_pays
+        return (self.decisions[policy].choice.preferred != "local") == self.offloading_pays
 
 
 def train(
@@ -70,8 +72,10 @@ def train(
         rig.link.set(link(400))
         servers = LinkSettings(cloud=(rig.link.address,))
         deciding = DecisionSettings("local", state_dir=str(folder))
-        with contextlib.closing(Standalone(grid, PlannerSettings(), servers, deciding)) as system:
-            system.fleet.wait_until_synced(60)
+        with contextlib.closing(
+            Assembly(PlannerSettings(), servers, deciding).with_map(grid)
+        ) as system:
+            system.pool.wait_until_synced(60)
             requests = generated.mixed_requests(system.maps.current().planner, 20, len(samples))
             samples += [labelling.sample(system, *ends) for ends in requests]
     for slowdown in slowdowns:
@@ -80,7 +84,7 @@ def train(
         stored.write(folder / str(slowdown) / classifiers.FILE_NAME, training)
 
 
-class Squadron(contextlib.ExitStack):
+class DronePerPolicy(contextlib.ExitStack):
     def __init__(self, rig: Rig, slowdown: float, trained: Path, policies: Any = POLICIES) -> None:
         super().__init__()
         self.rig, self.drones, self.last = rig, {}, {}
@@ -89,7 +93,7 @@ class Squadron(contextlib.ExitStack):
             folder = str(trained / str(slowdown)) if policy in ("knn", "logistic") else ""
             deciding = DecisionSettings(policy, state_dir=folder, log_size=0 if folder else 64)
             drone = self.enter_context(RiggedDrone(rig.link, slowdown, PlannerSettings(), deciding))
-            drone.drone.dispatcher.observers.append(lambda d, p=policy: self.last.update({p: d}))
+            drone.assembly.executor.observers.append(lambda d, p=policy: self.last.update({p: d}))
             self.drones[policy] = drone
 
     def show(self, grid: Grid) -> Any:
@@ -98,7 +102,7 @@ class Squadron(contextlib.ExitStack):
         # First searches page their memory in, which `adaptive` alone would do while it warms up.
         requests = generated.random_requests(planner, 3, near=grid.resolution * grid.width / 2)
         for drone in self.drones.values():
-            for array in drone.drone.dispatcher.maps.current().planner.buffers():
+            for array in drone.assembly.maps.current().planner.buffers():
                 array += array.dtype.type(0)
             slowdown, drone.cpu.factor = drone.cpu.factor, 1
             for ends in requests:
@@ -119,20 +123,18 @@ class Squadron(contextlib.ExitStack):
 
 
 def fly(
-    squadron: Squadron, grids: list[Grid], link: Link, count: int, seed: int
+    drones: DronePerPolicy, grids: list[Grid], link: Link, count: int, seed: int
 ) -> Iterator[Sample]:
     clock = itertools.count()
     warm_up = WARM_UP // len(grids)
     for grid in grids:
-        requests = generated.mixed_requests(
-            squadron.show(grid), warm_up + count // len(grids), seed
-        )
+        requests = generated.mixed_requests(drones.show(grid), warm_up + count // len(grids), seed)
         for index, ends in enumerate(requests):
-            squadron.rig.link.set(link(next(clock)))
+            drones.rig.link.set(link(next(clock)))
             if index < warm_up:
-                squadron.ask(ends, ["adaptive"])
+                drones.ask(ends, ["adaptive"])
             else:
-                yield squadron.ask(ends)
+                yield drones.ask(ends)
 
 
 def mean_ms(samples: list[Sample], policy: str = "") -> float:
@@ -164,7 +166,7 @@ def policy_row(policy: str, samples: list[Sample]) -> list[object]:
         f"{mean_ms(samples, policy) / mean_ms(samples) - 1:+.1%}",
         1e3 * float(np.percentile([s.seconds[policy] for s in samples], 99)),
         *(["n/a"] * 2 if policy == "race" else picks),
-        share(len(s.decisions[policy].trials) > 1 for s in samples),
+        share(len(s.decisions[policy].attempts) > 1 for s in samples),
         1e3 * statistics.median(s.decisions[policy].decision_seconds for s in samples),
     ]
 
@@ -180,14 +182,14 @@ def recovery(rig: Rig, grid: Grid, folder: Path, seed: int) -> Iterator[list[obj
         ("RTT back", 8, near),
         ("CPU back", 1, near),
     ]
-    with Squadron(rig, 1, folder, policies) as squadron:
-        planner = squadron.show(grid)
+    with DronePerPolicy(rig, 1, folder, policies) as drones:
+        planner = drones.show(grid)
         for name, slowdown, conditions in changes:
             rig.link.set(conditions)
-            for drone in squadron.drones.values():
+            for drone in drones.drones.values():
                 drone.cpu.factor = slowdown
             requests = generated.random_requests(planner, 20, seed, near=40, far=70)
-            samples = [squadron.ask(ends, policies) for ends in requests]
+            samples = [drones.ask(ends, policies) for ends in requests]
             wrong = [
                 n for n, s in enumerate(samples, 1) if s.is_clear and not s.picked_right("adaptive")
             ]
@@ -229,9 +231,9 @@ def main() -> None:
         for title, slowdown, link in itertools.product(
             maps, arguments.slowdowns, arguments.links or links
         ):
-            with Squadron(rig, slowdown, Path(name)) as squadron:
+            with DronePerPolicy(rig, slowdown, Path(name)) as drones:
                 samples = list(
-                    fly(squadron, maps[title], links[link], arguments.requests, seed + len(results))
+                    fly(drones, maps[title], links[link], arguments.requests, seed + len(results))
                 )
             results[f"{title}{link}, {slowdown:g}×"] = samples
             print(title, link, slowdown, flush=True)

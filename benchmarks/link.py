@@ -16,17 +16,19 @@ import zenoh
 from bench import Bench, Rows, run_parts
 from cloud_bridge import sessions
 from cloud_bridge.address import Address
+from cloud_bridge.client.pool import ServerPool
+from cloud_bridge.settings import LinkSettings
 from common import seconds_of
 from grid_planner import Planner, PlannerSettings
-from mos_monitor.fleet import Fleet
+from offload_core.backend import Request
 from offload_core.cancellation import Cancellation
-from offload_core.place import Request
-from offload_core.settings import DecisionSettings, LinkSettings
-from offload_tools import generated
-from offload_tools.emulated_link import DEAD, Conditions, EmulatedLink
-from offload_tools.server_process import free_port
-from offload_tools.slowed import Slowed
-from offload_tools.standalone import Standalone
+from offload_core.jobs import PathJob
+from offload_planner.assembly import Assembly
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation import generated
+from offload_tools.emulation.emulated_link import DEAD, Conditions, EmulatedLink
+from offload_tools.emulation.server_process import free_port
+from offload_tools.emulation.slowed import SlowedCpu
 
 STEADY = [
     Conditions(5, 0, 100),
@@ -41,9 +43,9 @@ STEADY = [
 ]
 
 
-def ask(fleet: Fleet, planner: Planner, ends: Any) -> Any:
-    request = Request(*ends, time.monotonic() + 60)
-    return fleet.place(fleet.statuses()[0]).submit(planner, request, Cancellation())
+def ask(pool: ServerPool, planner: Planner, ends: Any) -> Any:
+    request = Request(PathJob(*ends), time.monotonic() + 60)
+    return pool.backend(pool.statuses()[0].name).submit(planner, request, Cancellation())
 
 
 def monitor(bench: Bench) -> Rows:
@@ -58,13 +60,13 @@ def monitor(bench: Bench) -> Rows:
     )
     port = bench.server().port
     links = [bench.own(EmulatedLink(port, each, seed)) for seed, each in enumerate(STEADY)]
-    fleets = [(bench.drone(link.address), time.sleep(0.511))[0] for link in links]
+    pools = [(bench.drone(link.address), time.sleep(0.511))[0] for link in links]
     time.sleep(10)
     before = [link.carried() for link in links]
     samples = []
     began = time.monotonic()
     while time.monotonic() < began + 120:
-        samples.append([fleet.statuses()[0] for fleet in fleets])
+        samples.append([pool.statuses()[0] for pool in pools])
         time.sleep(0.5)
     for link, bytes_before, seen in zip(links, before, zip(*samples, strict=True), strict=True):
         figures = [(s.rtt_ms, s.loss_percent, s.speed_mbps) for s in seen]
@@ -86,9 +88,9 @@ def sync(bench: Bench) -> Rows:
     conditions = Conditions(40, 0, 20)
     planner = Planner(generated.city(4000, 7))
     link = bench.own(EmulatedLink(bench.server().port, conditions))
-    fleet = bench.drone(link.address)
+    pool = bench.drone(link.address)
     rng = np.random.default_rng(7)
-    fleet.wait_until_synced(10)
+    pool.wait_until_synced(10)
     time.sleep(1)
 
     def cost(job: Any, on: EmulatedLink = link) -> tuple[float, float]:
@@ -96,8 +98,8 @@ def sync(bench: Bench) -> Rows:
         return float(on.carried()[0] - before), 1e3 * seconds
 
     def synced() -> None:
-        fleet.follow(planner)
-        assert fleet.wait_until_synced(60)
+        pool.follow(planner)
+        assert pool.wait_until_synced(60)
 
     yield "The whole map, the first time", *cost(synced)
     short = generated.random_requests(planner, 1, 7, far=10)[0]
@@ -107,21 +109,21 @@ def sync(bench: Bench) -> Rows:
         steps.append(cost(synced))
     yield "A 64×64 change of pure noise", *np.median(steps, axis=0)
     steps = [
-        (time.sleep(0.05), cost(lambda: ask(fleet, planner, short).result()))[1] for _ in range(21)
+        (time.sleep(0.05), cost(lambda: ask(pool, planner, short).result()))[1] for _ in range(21)
     ]
     yield "A request on a synced map", *np.median(steps, axis=0)
     steps = []
     for _ in range(25):
         planner = planner.updated(rng.choice([0, 100], (64, 64)), at=rng.integers(0, 3900, 2))
-        fleet.follow(planner)
-        steps.append(cost(lambda version=planner: ask(fleet, version, short).result()))
+        pool.follow(planner)
+        steps.append(cost(lambda version=planner: ask(pool, version, short).result()))
         time.sleep(0.2 - min(steps[-1][1] / 1e3, 0.2))
     yield "A change and at once a request, five times a second", *np.median(steps, axis=0)
 
     port, arrived = free_port(), threading.Event()
     far = bench.own(sessions.listen([Address("127.0.0.1", port)], None, None))
     subscriber = far.declare_subscriber(
-        "map", sessions.at_once(lambda s: len(s.payload) < 60_000 and arrived.set())
+        "map", sessions.direct_callback(lambda s: len(s.payload) < 60_000 and arrived.set())
     )
     plain = bench.own(EmulatedLink(port, conditions))
     near = bench.own(sessions.dial(Address.parse(plain.address), None))
@@ -145,12 +147,12 @@ def overhead(bench: Bench) -> Rows:
     planner = Planner(generated.city(1000, 7))
     port = bench.server().port
     for rtt_ms in (5, 50):
-        fleet = bench.drone(bench.own(EmulatedLink(port, Conditions(rtt_ms))).address, planner)
-        fleet.wait_until_synced(10)
+        pool = bench.drone(bench.own(EmulatedLink(port, Conditions(rtt_ms))).address, planner)
+        pool.wait_until_synced(10)
         extra = []
         for ends in generated.random_requests(planner, 80, 7):
             began = time.perf_counter()
-            answer = ask(fleet, planner, ends).result()
+            answer = ask(pool, planner, ends).result()
             extra.append(1e3 * (time.perf_counter() - began - answer.search_seconds) - rtt_ms)
         yield rtt_ms, *np.percentile(extra, [50, 95])
 
@@ -167,23 +169,23 @@ def fleet_load(bench: Bench) -> Rows:
     planner = Planner(generated.city(2000, 7))
     server = bench.server()
     requests = generated.random_requests(planner, 100, 7, near=100)
-    fleets = [bench.drone(server.address, planner)]
-    fleets[0].wait_until_synced(30)
-    cores = fleets[0].statuses()[0].cores
+    pools = [bench.drone(server.address, planner)]
+    pools[0].wait_until_synced(30)
+    cores = pools[0].statuses()[0].cores
     with ThreadPoolExecutor(cores) as pool:
         for _ in range(2):
             bare = 100 / seconds_of(
                 list, pool.map(lambda ends: planner.plan(*ends, shorten=True), requests)
             )
     for count in (10, 100):
-        fleets += [bench.drone(server.address, planner) for _ in range(count - len(fleets))]
-        assert all(fleet.wait_until_synced(60) for fleet in fleets)
+        pools += [bench.drone(server.address, planner) for _ in range(count - len(pools))]
+        assert all(pool.wait_until_synced(60) for pool in pools)
         began, used = time.monotonic(), time.process_time()
 
-        def keep_asking(index: int, began: float = began, fleets: Any = fleets) -> int:
+        def keep_asking(index: int, began: float = began, pools: Any = pools) -> int:
             done = 0
             while time.monotonic() < began + 15:
-                ask(fleets[index], planner, requests[(index + done * len(fleets)) % 100]).result()
+                ask(pools[index], planner, requests[(index + done * len(pools)) % 100]).result()
                 done += 1
             return done
 
@@ -210,14 +212,14 @@ def faults(bench: Bench) -> Rows:
     grid = generated.city(1000, 7)
     deciding = DecisionSettings(state_dir=bench.enter_context(tempfile.TemporaryDirectory()))
     servers = LinkSettings(cloud=(link.address,))
-    system = bench.own(Standalone(grid, PlannerSettings(), servers, deciding, Slowed(8)))
+    system = bench.own(Assembly(PlannerSettings(), servers, deciding, SlowedCpu(8)).with_map(grid))
     planner = system.maps.current().planner
     requests = generated.mixed_requests(planner, 60, 7)
     local = [
-        seconds_of(Slowed(8), planner, Request(*ends, math.inf), Cancellation())
+        seconds_of(SlowedCpu(8), planner, Request(PathJob(*ends), math.inf), Cancellation())
         for ends in requests
     ]
-    system.fleet.wait_until_synced(10)
+    system.pool.wait_until_synced(10)
 
     def mishaps() -> None:
         nonlocal server
@@ -243,10 +245,10 @@ def faults(bench: Bench) -> Rows:
         while thread.is_alive():
             index = rng.randrange(len(requests))
             began = time.monotonic()
-            bound = 2 * local[index] + 2e-3 * system.fleet.statuses()[0].rtt_ms + 0.05
-            answer, place = system.dispatcher.submit(Request(*requests[index], began + 10)).result()
+            bound = 2 * local[index] + 2e-3 * system.pool.statuses()[0].rtt_ms + 0.05
+            answer, place = system.dispatcher.run(Request(PathJob(*requests[index]), began + 10))
             in_time = time.monotonic() - began <= bound
-            results.append((planner.is_safe(answer.route.points), place != "local", in_time))
+            results.append((planner.is_safe(answer.result.points), place != "local", in_time))
             time.sleep(0.005)
         yield name, len(results), *(f"{share:.1%}" for share in np.mean(results, axis=0))
 
@@ -259,11 +261,11 @@ def outages(bench: Bench) -> Rows:
 
     def outage(seconds: float, rtt_ms: int) -> tuple[object, ...]:
         link = bench.own(EmulatedLink(port, Conditions(rtt_ms)))
-        fleet = bench.drone(link.address, planner)
-        fleet.wait_until_synced(20)
+        pool = bench.drone(link.address, planner)
+        pool.wait_until_synced(20)
 
         def until(reachable: bool) -> None:
-            while fleet.statuses()[0].reachable != reachable:
+            while pool.statuses()[0].reachable != reachable:
                 time.sleep(0.005)
 
         link.set(DEAD)
@@ -274,7 +276,7 @@ def outages(bench: Bench) -> Rows:
             seconds,
             rtt_ms,
             noticed,
-            seconds_of(lambda: (until(True), ask(fleet, planner, ends).result())),
+            seconds_of(lambda: (until(True), ask(pool, planner, ends).result())),
         )
 
     with ThreadPoolExecutor(8) as pool:

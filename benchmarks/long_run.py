@@ -16,11 +16,11 @@ from common import status_of
 from grid_planner import Planner, PlannerSettings, PlanningError
 from offload_core.codes import code_of
 from offload_core.ros import messages
-from offload_core.settings import DecisionSettings
-from offload_tools import generated
-from offload_tools.emulated_link import DEAD, Conditions, EmulatedLink
-from offload_tools.generated import Point
-from offload_tools.rig import Rig, RiggedDrone
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation import generated
+from offload_tools.emulation.emulated_link import DEAD, Conditions, EmulatedLink
+from offload_tools.emulation.generated import Point
+from offload_tools.emulation.rig import Rig, RiggedDrone
 
 LONG_RUN, STAGES = 100_000, 5
 

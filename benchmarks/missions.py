@@ -3,6 +3,7 @@ this one, so that two cores can stand for many."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 import random
 import tempfile
@@ -15,18 +16,20 @@ from typing import Any
 import numpy as np
 
 from bench import Bench, Rows, run_parts
+from cloud_bridge.settings import LinkSettings
 from common import median_ms, seconds_of
-from grid_planner import Grid, Planner, PlannerSettings, load_map
-from offload_core.place import Request
-from offload_core.process import settle_in
-from offload_core.settings import DecisionSettings, LinkSettings
+from grid_planner import Grid, Planner, PlannerSettings, TimedOut, load_map
+from offload_core.backend import Request
+from offload_core.jobs import PathJob
+from offload_planner.assembly import Assembly
 from offload_planner.dispatcher import Target
 from offload_planner.missions import assignment, phypo
 from offload_planner.missions.assignment import Problem
-from offload_tools import generated
-from offload_tools.emulated_link import Conditions, EmulatedLink
-from offload_tools.slowed import Slowed
-from offload_tools.standalone import Standalone
+from offload_planner.process import freeze_garbage_collector
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation import generated
+from offload_tools.emulation.emulated_link import Conditions, EmulatedLink
+from offload_tools.emulation.slowed import SlowedCpu
 
 EDGE, CLOUD = Conditions(5, 0, 100), Conditions(60, 0, 20)
 TIERS = phypo.ALL_TIERS
@@ -48,21 +51,21 @@ def behind_link(
     return (bench.own(EmulatedLink(server.port, conditions)).address,)
 
 
-def drone(bench: Bench, grid: Grid, link: LinkSettings, slowdown: float) -> Standalone:
+def drone(bench: Bench, grid: Grid, link: LinkSettings, slowdown: float) -> Assembly:
     deciding = DecisionSettings(
         local_workers=1, state_dir=bench.enter_context(tempfile.TemporaryDirectory())
     )
-    system = bench.own(Standalone(grid, PlannerSettings(), link, deciding, Slowed(slowdown)))
+    system = bench.own(
+        Assembly(PlannerSettings(), link, deciding, SlowedCpu(slowdown)).with_map(grid)
+    )
     system.predictor.efforts.follow(system.maps.current().planner)
     system.predictor.efforts.wait()
-    assert system.fleet.wait_until_synced(30) and system.missions
+    assert system.pool.wait_until_synced(30) and system.missions
     # A first search pages its memory in, which the emulation would slow too. It teaches nothing.
     ends = generated.random_requests(system.maps.current().planner, 1, near=40)[0]
-    for tier in ("local", *(status.tier for status in system.fleet.statuses())):
-        system.dispatcher.submit(
-            Request(*ends, time.monotonic() + 60), target=Target(tier)
-        ).result()
-    settle_in()
+    for tier in ("local", *(status.tier for status in system.pool.statuses())):
+        system.dispatcher.run(Request(PathJob(*ends), time.monotonic() + 60), target=Target(tier))
+    freeze_garbage_collector()
     return system
 
 
@@ -112,9 +115,8 @@ def fifty_legs(bench: Bench) -> Rows:
         system = drone(bench, grid, link, slowdowns[0])
         for name, seed in (("first", 7), ("second", 8)):
             points = waypoints(system.maps.current().planner, 50, seed)
-            terms = Request((), (), math.inf)
             began = time.perf_counter()
-            legs = system.missions.submit(points, terms).result().legs
+            legs = system.missions.plan(points, math.inf).legs
             live = time.perf_counter() - began
             planner = system.maps.current().planner
             bare = np.array(
@@ -150,15 +152,18 @@ def ten_drones(bench: Bench) -> Rows:
         link = LinkSettings(edge=behind_link(bench, EDGE, 8, workers=2), cloud=cloud)
         systems = [drone(bench, grid, link, 24) for _ in range(10)]
 
-        def fly(system: Standalone, seed: int) -> list[tuple[bool, bool]]:
+        def fly(system: Assembly, seed: int) -> list[tuple[bool, bool]]:
             rng = random.Random(seed)
             began = time.monotonic()
             results = []
             for turn in range(11):
                 time.sleep(max(began + 3 * turn + rng.uniform(0, 2) - time.monotonic(), 0))
-                terms = Request((), (), time.monotonic() + 1.0, urgent=rng.random() < 1 / 3)
-                failed = system.missions.submit(rng.choice(missions), terms).exception()
-                results.append((terms.urgent, failed is None))
+                urgent, mission = rng.random() < 1 / 3, None
+                with contextlib.suppress(TimedOut):
+                    mission = system.missions.plan(
+                        rng.choice(missions), time.monotonic() + 1, urgent
+                    )
+                results.append((urgent, mission is not None))
             return results[1:]
 
         with ThreadPoolExecutor(10) as pool:

@@ -14,8 +14,8 @@ import tcod.path
 from w9_pathfinding import envs, pf
 
 from grid_planner import Planner
-from grid_planner.clearance import BLOCKED
 from grid_planner.compiled import Array
+from grid_planner.maps.clearance import BLOCKED
 
 Cell = tuple[int, int]
 EXACT = ("nano-astar", "w9 A*", "w9 BiA*")

@@ -19,16 +19,18 @@ from offload_interfaces.action import PlanMission
 from PIL import Image
 
 from bench import Bench, Rows, run_parts
+from cloud_bridge.settings import LinkSettings
 from common import median_ms, status_of
 from grid_planner import Planner, PlannerSettings, load_map
-from offload_core.place import Request
+from offload_core.backend import Request
+from offload_core.jobs import PathJob
 from offload_core.ros import messages
-from offload_core.settings import DecisionSettings, LinkSettings
+from offload_planner.assembly import Assembly
 from offload_planner.decision_log import DecisionLog
-from offload_tools import generated
-from offload_tools.client import Client
-from offload_tools.server_process import free_port
-from offload_tools.standalone import Standalone
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation import generated
+from offload_tools.emulation.client import Client
+from offload_tools.emulation.server_process import free_port
 
 OFFLOAD = [sys.executable, "-m", "offload_tools"]
 WAREHOUSE, SQUARE = (
@@ -76,11 +78,14 @@ def save_image_map(folder: Path, side: int) -> None:
 
 def save_log(bench: Bench, folder: Path, requests: int) -> None:
     settings = PlannerSettings(), LinkSettings(), DecisionSettings(state_dir=str(folder))
-    system, decisions = bench.own(Standalone(load_map(bench.data / WAREHOUSE), *settings)), []
-    system.dispatcher.observers.append(decisions.append)
+    system, decisions = (
+        bench.own(Assembly(*settings).with_map(load_map(bench.data / WAREHOUSE))),
+        [],
+    )
+    system.executor.observers.append(decisions.append)
     for ends in generated.random_requests(system.maps.current().planner, 100, 7):
-        system.dispatcher.submit(Request(*ends, time.monotonic() + 60)).result()
-    system.dispatcher.close()
+        system.dispatcher.run(Request(PathJob(*ends), time.monotonic() + 60))
+    system.executor.close()
     with contextlib.closing(DecisionLog(folder, 64, list)) as log:
         for _ in range(requests // 100):
             log.write(decisions)

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from common import Report, median_ms, parser, seconds_of
 from grid_planner import Grid, NoPath, Planner, PlanningError, load_map, warm_up
-from offload_tools import generated
+from offload_tools.emulation import generated
 from peers import EASIER, EXACT, cost_of, peers_for, weights_of
 
 SCENARIOS = 30

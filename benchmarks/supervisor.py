@@ -21,9 +21,9 @@ from grid_planner import Grid, Planner
 from grid_planner.route import densified
 from offload_core.ros import messages
 from offload_core.ros.subscriptions import LATCHED
-from offload_flight.lookout import STANDOFF
+from offload_flight.course_tracker import STANDOFF
 from offload_flight.settings import FlightSettings
-from offload_tools import generated
+from offload_tools.emulation import generated
 from ros_support import Pilot, User
 from simulated import beams, ranges
 from support import eventually, save_map

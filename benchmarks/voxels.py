@@ -17,7 +17,7 @@ from bench import Bench, Rows, run_parts
 from cloud_bridge import changes
 from common import seconds_of
 from grid_planner import Grid, Planner, load_map
-from offload_tools import generated
+from offload_tools.emulation import generated
 from peers import weights_of
 
 MAPS = ("DA1", "Complex", "Simple")

@@ -5,7 +5,7 @@ import hypothesis
 import pytest
 
 from grid_planner import warm_up
-from offload_tools.server_process import ServerProcess
+from offload_tools.emulation.server_process import ServerProcess
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["GZ_IP"] = "127.0.0.1"

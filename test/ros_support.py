@@ -15,7 +15,7 @@ from std_srvs.srv import Trigger
 
 from offload_core.ros import messages
 from offload_core.ros.subscriptions import LATCHED
-from offload_tools.client import Client
+from offload_tools.emulation.client import Client
 from support import Running, eventually
 
 

@@ -16,8 +16,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from grid_planner import Grid
+from offload_core.backend import Request
 from offload_core.cancellation import Cancellation
-from offload_core.place import Request
+from offload_core.jobs import PathJob
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -141,12 +142,12 @@ def save_map(grid, folder):
 
 
 def request(start=(1.0, 1.0), goal=(9.0, 1.0), seconds=30.0, **flags):
-    return Request(start, goal, time.monotonic() + seconds, **flags)
+    return Request(PathJob(start, goal), time.monotonic() + seconds, **flags)
 
 
-def ask(fleet, planner, *ends, index=0, cancel=None, **options):
-    place = fleet.place(fleet.statuses()[index])
-    return place.submit(planner, request(*ends, **options), cancel or Cancellation())
+def ask(pool, planner, *ends, index=0, cancel=None, **options):
+    backend = pool.backend(pool.statuses()[index].name)
+    return backend.submit(planner, request(*ends, **options), cancel or Cancellation())
 
 
 def eventually(condition, seconds=30.0):

@@ -23,11 +23,11 @@ NOT_IN_FLIGHT = {"matplotlib", "flaml", "imblearn", "gz", "rich", "pickle"}
 OPTIONAL = {"nav2_msgs"}  # Nav2's users have it, and nobody else needs it
 
 
-def imports_of(file):
+def modules_of(file):
     nodes = list(ast.walk(ast.parse(file.read_text())))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    return {name.split(".")[0] for name in names}
+    froms = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    return names + [f"{node.module}.{alias.name}" for node in froms for alias in node.names]
 
 
 @pytest.mark.parametrize("package", MAY_IMPORT)
@@ -35,7 +35,7 @@ def test_imports_point_one_way_and_are_declared(package):
     manifest = ElementTree.parse(ROOT / "src" / package / "package.xml")
     declared = {each.text for each in manifest.iter("exec_depend")} | {package} | OPTIONAL
     for file in (ROOT / "src" / package / package).rglob("*.py"):
-        used = imports_of(file)
+        used = {name.split(".")[0] for name in modules_of(file)}
         ours = used & {*MAY_IMPORT, "offload_interfaces"}
         ros = {name for name in used if re.fullmatch(r"rclpy|\w+_(msgs|srvs|interfaces)", name)}
         assert ours - {package} <= MAY_IMPORT[package], file
@@ -45,6 +45,32 @@ def test_imports_point_one_way_and_are_declared(package):
             assert not ros or re.search(r"/(ros|nodes)/|/node\.py", str(file.relative_to(ROOT))), (
                 file
             )
+
+
+@pytest.mark.parametrize(
+    ("folder", "barred"),
+    [
+        ("grid_planner/maps", ("grid_planner.search", "grid_planner.planner")),
+        ("cloud_bridge/client", ("cloud_bridge.server",)),
+        ("cloud_bridge/server", ("cloud_bridge.client",)),
+        ("cloud_bridge/security", ("cloud_bridge.client", "cloud_bridge.server")),
+        ("offload_planner/policies", ("offload_planner.executor", "offload_planner.missions")),
+        ("offload_tools/emulation", ("offload_tools.papers", "offload_tools.sim")),
+    ],
+)
+def test_folders_within_a_package_import_one_way(folder, barred):
+    files = list((ROOT / "src" / folder.split("/")[0] / folder).glob("*.py"))
+    assert files
+    for file in files:
+        assert not [name for name in modules_of(file) if name.startswith(barred)], file
+
+
+def test_offload_core_holds_only_contracts_and_ros_glue():
+    folder = ROOT / "src/offload_core/offload_core"
+    assert {each.stem for each in folder.iterdir() if not each.name.startswith("__")} == {
+        *("backend", "cancellation", "clock", "codes", "futures", "jobs", "work_queue"),
+        *("ros", "transforms"),
+    }
 
 
 def test_the_settings_page_is_up_to_date():

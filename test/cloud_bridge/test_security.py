@@ -10,13 +10,13 @@ import zenoh
 
 from cloud_bridge import sessions, wire
 from cloud_bridge.address import Address
-from cloud_bridge.authority import Authority
-from cloud_bridge.credentials import Credentials, Roster
+from cloud_bridge.security.authority import Authority
+from cloud_bridge.security.credentials import Credentials, Roster
+from cloud_bridge.settings import LinkSettings
 from grid_planner import InvalidSetting, Planner
-from mos_monitor.fleet import Fleet
 from offload_core.codes import ServerUnreachable
-from offload_core.settings import LinkSettings
-from offload_tools.server_process import ServerProcess, free_port
+from offload_planner.assembly import measured_pool
+from offload_tools.emulation.server_process import ServerProcess, free_port
 from support import Running, ask, eventually, noisy, offload, walled
 
 
@@ -45,7 +45,7 @@ def address(request, own, fleet_folder):
 
 
 def drone(own, address, folder):
-    return own(Fleet(LinkSettings(cloud=(address,), certs=str(folder))))
+    return own(measured_pool(LinkSettings(cloud=(address,), certs=str(folder))))
 
 
 def dial(address, folder):
@@ -63,25 +63,25 @@ def test_a_drone_cannot_read_cancel_or_answer_for_another(own, address, fleet_fo
     ):
         kept.append(
             bob.declare_subscriber(
-                key, sessions.at_once(seen.append), allowed_origin=zenoh.Locality.REMOTE
+                key, sessions.direct_callback(seen.append), allowed_origin=zenoh.Locality.REMOTE
             )
         )
         kept.append(
             bob.declare_queryable(
-                key, sessions.at_once(seen.append), allowed_origin=zenoh.Locality.REMOTE
+                key, sessions.direct_callback(seen.append), allowed_origin=zenoh.Locality.REMOTE
             )
         )
     alice, planner = drone(own, address, fleet_folder / "alice"), Planner(noisy(1000))
     alice.follow(planner)
     assert alice.wait_until_synced(30)
 
-    number = next(alice.place(alice.statuses()[0])._numbers) + 1
+    number = next(alice.backend(alice.statuses()[0].name)._numbers) + 1
     future = ask(alice, planner, (1, 1), (99, 99))
     while not future.done():
         for name in ("alice", "*", "bob"):
             bob.put(wire.key(name, "s", "cancel"), wire.encode(wire.Cancel(number)))
         time.sleep(0.02)
-    assert future.result().route.cost == planner.plan((1, 1), (99, 99)).cost
+    assert future.result().result.cost == planner.plan((1, 1), (99, 99)).cost
 
     def answers(name):
         return [reply for reply in bob.get(wire.key(name, "s", "map"), timeout=2) if reply.ok]
@@ -98,7 +98,7 @@ def test_a_revoked_drone_is_shut_out_and_its_name_does_not_let_it_back(own, addr
     eventually(lambda: "not on the roster" in bob.statuses()[0].problem)
     for member in (alice, drone(own, address, fleet_folder / "bob")):
         assert member.wait_until_synced(30)
-        assert ask(member, Planner(walled())).result().route.cost > 0
+        assert ask(member, Planner(walled())).result().result.cost > 0
     assert not bob.statuses()[0].reachable
 
 
@@ -107,7 +107,7 @@ def test_tls_works_and_reports_loss_as_unknown(own, fleet_folder):
     own(Running("serve", "--listen", address, "--certs", fleet_folder / "server")).ready()
     alice = drone(own, address, fleet_folder / "alice")
     assert alice.wait_until_synced(30)
-    assert ask(alice, Planner(walled())).result().route.cost > 0
+    assert ask(alice, Planner(walled())).result().result.cost > 0
     assert math.isnan(alice.statuses()[0].loss_percent)
 
 

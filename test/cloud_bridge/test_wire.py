@@ -1,4 +1,6 @@
 import contextlib
+import math
+from concurrent.futures import Future
 
 import msgspec
 import numpy as np
@@ -7,35 +9,37 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloud_bridge import changes, wire
-from cloud_bridge.map_store import VERSIONS_A_DRONE, MapStore
-from grid_planner import Grid, InvalidMap, PlannerSettings, PlanningError
+from cloud_bridge import changes, job_messages, wire
+from cloud_bridge.server.map_store import VERSIONS_A_DRONE, MapStore
+from grid_planner import Grid, InvalidMap, Planner, PlannerSettings, PlanningError
+from offload_core.backend import Answer, Request
 from offload_core.codes import InvalidRequest, Refused, UnknownMap
+from offload_core.jobs import PathJob
 from support import noisy, random_cells, walled
 
 seeds = st.integers(0, 2**32)
 numbers = st.floats(allow_nan=False)
 points = st.tuples(numbers, numbers) | st.tuples(numbers, numbers, numbers)
+PLANNER = Planner(walled())
+requests = st.builds(
+    Request, st.builds(PathJob, points, points, st.booleans()), st.just(math.inf), st.booleans()
+)
 plans = st.builds(
-    wire.Plan,
+    job_messages.submission,
     st.integers(0, 2**53),
-    st.binary(min_size=16, max_size=16),
-    st.builds(PlannerSettings, robot_radius=st.floats(0, 100), allow_unknown=st.booleans()),
-    points,
-    points,
-    st.floats(1e-3, 3600),
-    st.booleans(),
-    st.booleans(),
+    st.just(PLANNER),
+    requests,
     st.binary(max_size=20),
 )
+V = bytes([wire.VERSION])
 DECODERS = [
-    wire.PLAN,
+    wire.SUBMIT,
     wire.CANCEL,
     wire.PIECE,
     wire.ECHO,
     wire.PROBE,
-    wire.CARRIAGE,
-    wire.PLANNED,
+    wire.TRAIN_PACKET,
+    wire.REPLY,
     wire.RECEIVED,
 ]
 
@@ -48,15 +52,35 @@ def mangled(data, rng):
     return bytes(data)
 
 
-@given(plans)
-def test_a_plan_survives_the_wire(plan):
-    assert wire.decode(wire.encode(plan), wire.PLAN) == plan
+@given(requests)
+def test_a_job_survives_the_wire(request):
+    sent = wire.encode(job_messages.submission(7, PLANNER, request, b""))
+    arrived = job_messages.request_of(wire.decode(sent, wire.SUBMIT))
+    assert (arrived.job, arrived.urgent) == (request.job, request.urgent)
+
+
+@settings(max_examples=500)
+@given(seeds)
+def test_a_fuzzed_job_or_result_is_read_or_gets_a_clear_error(seed):
+    rng, request, done = (
+        np.random.default_rng(seed),
+        Request(PathJob((1, 1), (9, 1)), math.inf),
+        Future(),
+    )
+    done.set_result(Answer(route := PLANNER.plan((1, 1), (9, 1), shorten=True), 0.1))
+    sent, reply = job_messages.submission(7, PLANNER, request, b""), job_messages.reply_to(done)
+    assert np.array_equal(job_messages.answer_of(reply, request).result.points, route.points)
+    with contextlib.suppress(PlanningError):
+        job_messages.request_of(wire.decode(mangled(wire.encode(sent), rng), wire.SUBMIT))
+    with contextlib.suppress(PlanningError):
+        reply = wire.decode(mangled(wire.encode(reply), rng), wire.REPLY)
+        request.job.check(job_messages.answer_of(reply, request).result, PLANNER.validator)
 
 
 @settings(max_examples=500)
 @given(plans, seeds, st.binary())
 def test_fuzzed_messages_decode_or_get_a_clear_error(plan, seed, noise):
-    for data in (mangled(wire.encode(plan), np.random.default_rng(seed)), b"\x01" + noise):
+    for data in (mangled(wire.encode(plan), np.random.default_rng(seed)), V + noise):
         for decoder in DECODERS:
             with contextlib.suppress(InvalidRequest):
                 assert isinstance(wire.decode(data, decoder), wire.Message)
@@ -65,13 +89,11 @@ def test_fuzzed_messages_decode_or_get_a_clear_error(plan, seed, noise):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"\x02\x90", "wire version 2, but this end has 1"),
-        (b"\x01" + bytes(70_000), "past the limit"),
-        (b"\x01" + b"\x91" * 60_000, "malformed"),
+        (b"\x01\x90", "wire version 1, but this end has 2"),
+        (V + bytes(70_000), "past the limit"),
+        (V + b"\x91" * 60_000, "malformed"),
         (
-            wire.encode(
-                wire.Plan(1, bytes(16), PlannerSettings(-1.0), (0, 0), (0, 0), 1, False, False)
-            ),
+            wire.encode(wire.Submit(1, bytes(16), PlannerSettings(-1.0), "path", [], 1, False)),
             "malformed",
         ),
     ],
@@ -79,7 +101,7 @@ def test_fuzzed_messages_decode_or_get_a_clear_error(plan, seed, noise):
 )
 def test_bad_messages_name_their_cause(data, cause):
     with pytest.raises(InvalidRequest, match=cause):
-        wire.decode(data, wire.PLAN)
+        wire.decode(data, wire.SUBMIT)
 
 
 @given(seeds)
@@ -99,7 +121,7 @@ def test_changes_rebuild_every_version_of_a_map_that_grows_and_moves(seed):
             ours = Grid(np.pad(ours.cells, pads, constant_values=-1), 0.05, origin, ours.yaw)
         theirs = changes.apply(changes.decode(changes.encode(ours, base)), theirs)
         assert np.array_equal(theirs.cells, ours.cells)
-        assert theirs.name == ours.name
+        assert theirs.content_hash == ours.content_hash
 
 
 def test_small_changes_and_growth_cost_few_bytes():
@@ -114,15 +136,17 @@ def test_small_changes_and_growth_cost_few_bytes():
 @given(seeds)
 def test_a_fuzzed_change_never_puts_a_wrong_map_under_a_name(seed):
     store, base = MapStore(20 << 20, workers=1), walled()
-    store.add("a", base.name, changes.encode(base, None))
+    store.add("a", base.content_hash, changes.encode(base, None))
     grid = base.updated([[1, 2], [3, 4]], at=(63, 63))
     try:
-        store.add("a", grid.name, mangled(changes.encode(grid, base), np.random.default_rng(seed)))
+        store.add(
+            "a", grid.content_hash, mangled(changes.encode(grid, base), np.random.default_rng(seed))
+        )
     except PlanningError:
-        assert grid.name not in store
+        assert grid.content_hash not in store
     else:
         assert np.array_equal(
-            store.held("a", grid.name, PlannerSettings()).planner.grid.cells, grid.cells
+            store.held("a", grid.content_hash, PlannerSettings()).planner.grid.cells, grid.cells
         )
 
 
@@ -136,16 +160,16 @@ def test_a_compression_bomb_is_not_unpacked():
 
 def test_the_store_keeps_recent_versions_within_its_budget():
     store, versions = MapStore(8 << 20, workers=1), [walled()]
-    store.add("keeper", versions[0].name, changes.encode(versions[0], None))
+    store.add("keeper", versions[0].content_hash, changes.encode(versions[0], None))
     for value in range(1, VERSIONS_A_DRONE + 2):
         versions.append(versions[-1].updated([[value]], at=(0, 0)))
-        store.add("changer", versions[-1].name, changes.encode(versions[-1], versions[-2]))
-    assert [version.name in store for version in versions[:3]] == [True, False, True]
+        store.add("changer", versions[-1].content_hash, changes.encode(versions[-1], versions[-2]))
+    assert [version.content_hash in store for version in versions[:3]] == [True, False, True]
     with pytest.raises(UnknownMap):
-        store.held("changer", versions[1].name, PlannerSettings())
+        store.held("changer", versions[1].content_hash, PlannerSettings())
     with pytest.raises(Refused, match="--memory"):
         store.admit(1000 * 1000)
     for seed in range(5):
-        store.add("big", noisy(500, seed).name, changes.encode(noisy(500, seed), None))
-        store.held("big", noisy(500, seed).name, PlannerSettings())
+        store.add("big", noisy(500, seed).content_hash, changes.encode(noisy(500, seed), None))
+        store.held("big", noisy(500, seed).content_hash, PlannerSettings())
         assert store.used_bytes() <= store.budget_bytes

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import grid_planner as gp
 from grid_planner import Grid, Planner, load_map
-from grid_planner.clearance import BLOCKED
-from grid_planner.sensed import Sensed, Slab
+from grid_planner.maps.clearance import BLOCKED
+from grid_planner.maps.sensed import Sensed, Slab
 from support import DATA, box_gaps, needs_data, true_clearance, walled
 
 seeds = st.integers(0, 2**32)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from grid_planner import Planner, load_map
 from grid_planner.errors import UnreadableMap
-from offload_tools.generated import random_requests
+from offload_tools.emulation.generated import random_requests
 from support import DATA, needs_data
 
 CLEAN = """image: m.png

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import grid_planner as gp
 from grid_planner import Grid, Planner
-from grid_planner.clearance import BLOCKED
+from grid_planner.maps.clearance import BLOCKED
 from support import BARE, cells_along, obstacle_distance, random_cells, walled
 
 seeds = st.integers(0, 2**32)
@@ -160,12 +160,12 @@ def test_bad_settings_are_named(options, cause):
 def test_a_grid_is_a_snapshot_named_by_its_content():
     cells = np.zeros((300, 300), np.int8)
     grid = Grid(cells)
-    blank = grid.name
+    blank = grid.content_hash
     cells[70, 200] = 9
     assert not grid.cells.any()
-    assert grid.updated([[9]], at=(200, 70)).name == Grid(cells).name != blank
-    assert Grid(cells).following(grid).name == Grid(cells).name
-    assert Grid(cells, 0.1).name != Grid(cells).name
+    assert grid.updated([[9]], at=(200, 70)).content_hash == Grid(cells).content_hash != blank
+    assert Grid(cells).following(grid).content_hash == Grid(cells).content_hash
+    assert Grid(cells, 0.1).content_hash != Grid(cells).content_hash
 
 
 @given(seeds)

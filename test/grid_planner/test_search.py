@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from grid_planner import Cancelled, GoalBlocked, Grid, NoPath, Planner, TimedOut, frontier, load_map
-from grid_planner.clearance import BLOCKED
+from grid_planner import Cancelled, GoalBlocked, Grid, NoPath, Planner, TimedOut, load_map
+from grid_planner.maps.clearance import BLOCKED
+from grid_planner.search import frontier
 from support import (
     BARE,
     DATA,

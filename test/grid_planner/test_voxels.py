@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import grid_planner as gp
 from cloud_bridge import changes
 from grid_planner import Grid, Planner, load_map
-from grid_planner.clearance import BLOCKED
 from grid_planner.errors import UnreadableMap
+from grid_planner.maps.clearance import BLOCKED
 from support import (
     BARE,
     DATA,
@@ -125,7 +125,7 @@ def test_voxel_maps_sync_by_tile_and_when_they_grow():
     held = changes.apply(changes.decode(changes.encode(first, None)), None)
     for base, grid in ((first, second), (second, third)):
         held = changes.apply(changes.decode(change := changes.encode(grid, base)), held)
-        assert (held.name, len(change) < 150) == (grid.name, True)
+        assert (held.content_hash, len(change) < 150) == (grid.content_hash, True)
 
 
 @needs_data

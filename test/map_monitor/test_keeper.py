@@ -1,11 +1,16 @@
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
-from grid_planner import Grid, InvalidMap, PlannerSettings
+from grid_planner import Cancelled, Grid, InvalidMap, PlannerSettings, TimedOut
 from map_monitor.depth import DepthModel
 from map_monitor.keeper import MapKeeper
+from offload_core.cancellation import Cancellation
 from offload_core.codes import NoMap
-from support import request, walled
+from support import walled
 
 
 @pytest.mark.parametrize("allow_unknown", [False, True])
@@ -23,7 +28,7 @@ def test_occupancy_follows_every_version(allow_unknown):
 def test_depth_is_the_papers_regression_and_can_be_refitted():
     keeper = MapKeeper(PlannerSettings())
     keeper.set(walled())
-    depth = keeper.current().predicted_depth(request((1, 1), (4, 5)))
+    depth = keeper.current().predicted_depth((1, 1), (4, 5))
     assert depth == pytest.approx(50 * (0.9893 + 0.007 * 0.8))
     assert DepthModel().refitted([0, 10, 20], [1, 1.5, 2]).predict(10, 30) == pytest.approx(25)
     assert DepthModel().refitted([7, 7], [1, 2]).predict(10, 7) == pytest.approx(15)
@@ -48,3 +53,20 @@ def test_a_map_that_does_not_fit_in_memory_also_puts_the_last_one_out_of_use():
     keeper.receive(lambda: (Grid(np.empty(1 << 60, np.int8)), "map"))
     with pytest.raises(InvalidMap, match="MemoryError"):
         keeper.current()
+
+
+def test_a_slow_build_holds_up_no_reader_past_its_deadline_or_cancel():
+    keeper, cancel = MapKeeper(PlannerSettings()), Cancellation()
+    keeper.set(walled())
+    old, reading, gate = keeper.current(), threading.Event(), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(keeper.receive, lambda: (reading.set(), gate.wait(30), (walled(50), "map"))[2])
+        reading.wait()
+        assert keeper.latest() is old
+        patient, cancelled = (pool.submit(keeper.current, cancel=each) for each in (None, cancel))
+        with pytest.raises(TimedOut, match="new map"):
+            keeper.current(time.monotonic() + 0.05)
+        cancel.set()
+        assert isinstance(cancelled.exception(10), Cancelled)
+        gate.set()
+        assert patient.result().planner.grid.width == 50

@@ -87,7 +87,7 @@ def test_the_drones_own_arms_and_missing_returns_are_no_obstacles():
 
 
 def test_every_point_lies_in_a_box_and_past_the_limit_the_farthest_go(monkeypatch):
-    monkeypatch.setattr(sensed_layer, "MOST_BOXES", 5000)
+    monkeypatch.setattr(sensed_layer, "MAX_BOXES", 5000)
     layer, rng = SensedLayer(0.1, 5.0, 0.0), np.random.default_rng(0)
     clouds = rng.uniform(-20, 20, (6, 2000, 3))
     for cloud in clouds:

@@ -2,10 +2,10 @@ import math
 
 import pytest
 
+from cloud_bridge.settings import LinkSettings
 from mos_monitor.dispersion import Speedometer
 from mos_monitor.rating import mean_opinion_score
 from mos_monitor.smoothing import Smoothed
-from offload_core.settings import LinkSettings
 
 NAN = math.nan
 

@@ -14,7 +14,7 @@ from support import request, walled
 def held(own):
     """A queue whose one worker is busy until `release`, and the order in which jobs then run."""
 
-    class Held:
+    class CachedPlanner:
         def __init__(self):
             self.gate, self.busy, self.order = threading.Event(), threading.Event(), []
             self.queue, self.planner = work_queue.WorkQueue(1, self.search), Planner(walled())
@@ -25,7 +25,7 @@ def held(own):
             self.busy.set()
             self.gate.wait()
             time.sleep(0.005)
-            return work_queue.search(planner, asked, cancel)
+            return work_queue.run_job(planner, asked, cancel)
 
         def submit(self, owner, cancel=None, **options):
             def planner():
@@ -40,7 +40,7 @@ def held(own):
             self.gate.set()
             self.queue.close()
 
-    return own(Held())
+    return own(CachedPlanner())
 
 
 def test_urgent_work_goes_first_and_a_greedy_owner_starves_nobody(held):
@@ -63,19 +63,18 @@ def test_cancelled_and_expired_work_is_dropped_unsearched(held):
 
 
 def test_one_owners_full_queue_refuses_only_that_owner(held):
-    futures = [held.submit("greedy") for _ in range(work_queue.MOST_QUEUED_EACH + 1)]
+    futures = [held.submit("greedy") for _ in range(work_queue.MAX_QUEUED_EACH + 1)]
     assert isinstance(futures[-1].exception(0), Refused)
     assert not held.submit("modest").done()
 
 
 def test_the_outlook_leaves_out_the_owners_own_work(held):
-    assert held.queue.outlook("first")[1] == 1
-    assert held.queue.outlook("other")[1] == 0
+    assert held.queue.load_for("first")[1] == 1
+    assert held.queue.load_for("other")[1] == 0
 
 
-def test_a_fault_in_a_search_is_an_answer_and_the_worker_lives(own):
+def test_a_fault_in_a_job_is_an_answer_with_a_logged_traceback_and_the_worker_lives(own, caplog):
     queue, planner = own(work_queue.WorkQueue(1)), Planner(walled())
-    assert isinstance(
-        queue.submit(planner, request(start=None), Cancellation()).exception(), PlanningError
-    )
-    assert queue.submit(planner, request(), Cancellation()).result().route.cost > 0
+    assert isinstance(queue.submit(None, request(), Cancellation()).exception(), PlanningError)
+    assert "Traceback" in caplog.text
+    assert queue.submit(planner, request(), Cancellation()).result().result.cost > 0

@@ -134,9 +134,9 @@ def test_another_publishers_path_on_plan_moves_nothing(pilot):
     paths = pilot.node.create_publisher(Path, "plan", LATCHED)
     paths.publish(messages.path(np.array([START, (2, 4, 0)]), "map", Path().header.stamp, None))
     eventually(lambda: pilot.plans[-1].poses[-1].pose.position.z == 0)
-    for _ in range(20):
-        assert pilot.command[2] == 0
-        time.sleep(0.02)
+    pilot.setpoints.clear()
+    eventually(lambda: len(pilot.setpoints) > 10)
+    assert all(velocity[0] > 1 and velocity[2] == 0 for _, velocity in pilot.setpoints[:])
     pilot.node.destroy_publisher(paths)
 
 

@@ -52,8 +52,7 @@ def test_no_trouble_makes_it_touch_anything_or_fall_still_without_a_reason(seed)
 def test_the_judge_of_those_flights_catches_a_drone_that_ignores_its_lidar():
     def faults(seed):
         flight = TroubledFlight(seed)
-        flight.sim.maps.set_sensed = lambda *_: None
-        flight.sim.maps._sensed = (gp.sensed.NOTHING_SENSED, "", 0.0)
+        flight.sim.sensors.change_frame("nowhere", None)
         return flight.fly().faults
 
     assert any("touched" in fault for seed in range(40) for fault in faults(seed))

@@ -5,18 +5,19 @@ import numpy as np
 import pytest
 
 from grid_planner import Grid, Planner
-from map_monitor.effort import Effort, EffortMap
-from offload_core.place import ServerStatus
-from offload_core.settings import EnergySettings
+from map_monitor.effort import EffortMap
+from offload_core.backend import ServerStatus
+from offload_core.jobs.job import Effort
 from offload_planner import decision_log
 from offload_planner.decision_log import DecisionLog
 from offload_planner.objective import Objective
 from offload_planner.policies.policy import Situation
 from offload_planner.prediction import predictor
 from offload_planner.prediction.pace import Pace
-from offload_tools import generated
-from offload_tools.logged import Logged
-from offload_tools.slowed import Slowed
+from offload_planner.settings import EnergySettings
+from offload_tools.emulation import generated
+from offload_tools.emulation.slowed import SlowedCpu
+from offload_tools.reports.logged import LogContents
 from support import eventually, noisy, request, walled
 
 SHORT, LONG = request(goal=(1.3, 1.2), seconds=600), request(goal=(59, 59), seconds=600)
@@ -24,7 +25,7 @@ SHORT, LONG = request(goal=(1.3, 1.2), seconds=600), request(goal=(59, 59), seco
 
 def answer(system, asked):
     count = len(system.decisions)
-    system.dispatcher.submit(asked._replace(deadline=request().deadline)).result()
+    system.dispatcher.run(asked._replace(deadline=request().deadline))
     return eventually(lambda: system.decisions[count:])[0]
 
 
@@ -48,48 +49,48 @@ def test_a_pace_follows_a_sharp_change_within_three_searches():
 
 
 def test_it_learns_both_sides_follows_changes_and_remembers(build):
-    cpu = Slowed(30)
+    cpu = SlowedCpu(30)
     system = build("adaptive", noisy(600), cpu, rtt_ms=60)
 
     def settled():
         decisions = [answer(system, asked) for asked in [SHORT, LONG] * 10]
-        return [decision.choice.favourite for decision in decisions[-2:]]
+        return [decision.choice.preferred for decision in decisions[-2:]]
 
     assert settled() == ["local", "cloud"]
-    assert len(answer(system, SHORT).trials) == 1
+    assert len(answer(system, SHORT).attempts) == 1
     system.predictor.save()
-    again = build("adaptive", noisy(600), Slowed(30), rtt_ms=60)
-    assert answer(again, LONG).choice.favourite == "cloud"
+    again = build("adaptive", noisy(600), SlowedCpu(30), rtt_ms=60)
+    assert answer(again, LONG).choice.preferred == "cloud"
     cpu.factor = 1
     assert settled() == ["local", "local"]
 
 
 def test_queues_unsent_maps_loss_and_the_battery_all_count(build):
     system = build("adaptive", noisy(600))
-    system.predictor.efforts.estimate(system.maps.current().planner, LONG.start, LONG.goal)
+    system.predictor.efforts.estimate(system.maps.current().planner, *LONG.job.ends)
     system.predictor.efforts.wait()
     system.predictor.pace("local").level = math.log(1e-6)
     good = ServerStatus("cloud", "cloud", True, 20, 20, 0, 10)
 
-    def favourite(server, objective=Objective()):  # noqa: B008
+    def preferred(server, objective=Objective()):  # noqa: B008
         situation = Situation(system.maps.current(), LONG, [server], objective)
-        return system.dispatcher.policy.choose(situation).favourite
+        return system.dispatcher.policy.choose(situation).preferred
 
-    assert favourite(good) == "cloud"
+    assert preferred(good) == "cloud"
     for worse in (
         {"queue_wait": 1},
         {"unsynced_bytes": 10**6},
         {"loss_percent": 85},
         {"recent_rtt_ms": 900},
     ):
-        assert favourite(good._replace(**worse)) == "local"
+        assert preferred(good._replace(**worse)) == "local"
     far = good._replace(rtt_ms=250, recent_rtt_ms=250)
-    assert [favourite(far, Objective.at(EnergySettings(), charge)) for charge in (math.nan, 0)] == [
+    assert [preferred(far, Objective.at(EnergySettings(), charge)) for charge in (math.nan, 0)] == [
         "local",
         "cloud",
     ]
     plain, prepared = (
-        system.predictor.forecasts(Effort(1e5, 500, 1.3), [good._replace(prepared=p)])["cloud"]
+        system.predictor.forecast(Effort(1e5, 500, 1.3), good._replace(prepared=p))
         for p in (False, True)
     )
     assert prepared.search < plain.search
@@ -106,7 +107,7 @@ def logged(build, tmp_path):
     system = build("adaptive")
     decisions = [answer(system, request())]
     return lambda folder, megabytes=1: DecisionLog(
-        folder, megabytes, system.fleet.statuses
+        folder, megabytes, system.pool.statuses
     ), decisions
 
 
@@ -117,7 +118,7 @@ def test_the_log_keeps_the_newest_within_its_bound(logged, tmp_path):
         log.write([decisions[0]._replace(time=batch)] * 10)
         sizes.append(sum(file.stat().st_size for file in (tmp_path / "log").iterdir()))
     log.close()
-    read = Logged.read(tmp_path / "log" / decision_log.FILE_NAME)
+    read = LogContents.read(tmp_path / "log" / decision_log.FILE_NAME)
     assert max(sizes) <= 600_000
     assert 500 < len(read.decisions) < 3000
     assert (read.decisions[-1]["time"], read.newest_map.width) == (299, 100)
@@ -130,7 +131,7 @@ def test_a_damaged_log_is_set_aside_and_a_later_releases_is_left_alone(logged, t
     for _ in range(2):
         log.write(decisions)
     log.close()
-    assert len(Logged.read(file).decisions) == len(list(tmp_path.glob("*.unusable-*"))) == 1
+    assert len(LogContents.read(file).decisions) == len(list(tmp_path.glob("*.unusable-*"))) == 1
     sqlite3.connect(file).executescript("PRAGMA user_version = 2").connection.close()
     before = file.read_bytes()
     log.write(decisions)

@@ -1,5 +1,5 @@
+import math
 import threading
-import time
 from concurrent.futures import Future
 from itertools import pairwise
 
@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 from grid_planner import Cancelled, GoalBlocked, Grid, NoPath, Route, TimedOut
-from grid_planner.sensed import Sensed
+from grid_planner.maps.sensed import Sensed
 from offload_core import work_queue
+from offload_core.backend import Answer, ServerStatus
 from offload_core.cancellation import Cancellation
-from offload_core.codes import ServerUnreachable
-from offload_core.place import Answer, ServerStatus
-from offload_core.settings import DecisionSettings
-from offload_planner.dispatcher import Target, may_take
+from offload_core.codes import InvalidRequest, ServerUnreachable
+from offload_planner.dispatcher import Target
 from offload_planner.policies import classifiers
-from offload_tools.emulated_link import DEAD, Conditions
-from offload_tools.slowed import Slowed
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation.emulated_link import DEAD, Conditions
+from offload_tools.emulation.slowed import SlowedCpu
 from support import box_gaps, eventually, noisy, request, walled
 
 POLICIES = next(
@@ -30,30 +30,31 @@ def test_every_policy_gives_the_optimum_whatever_the_link_does(build, policy):
     best = system.maps.current().planner.plan((1, 1), (9, 1)).cost
     for conditions in (Conditions(2), Conditions(50, 0.3, 1), DEAD):
         system.link.set(conditions)
-        assert system.dispatcher.submit(request()).result().answer.route.cost == best
-        assert isinstance(
-            system.dispatcher.submit(request(goal=(5.05, 1))).exception(), GoalBlocked
-        )
+        assert system.dispatcher.run(request()).answer.result.cost == best
+        with pytest.raises(GoalBlocked):
+            system.dispatcher.run(request(goal=(5.05, 1)))
     eventually(lambda: len(system.decisions) == 6)
 
 
 def test_a_late_server_is_overtaken_by_the_drone(build):
     system = build("cloud", rtt_ms=600, patience=0.05)
-    assert system.dispatcher.submit(request()).result().planned_by == "local"
-    assert (
-        system.dispatcher.submit(request(), target=Target("cloud")).result().planned_by == "cloud"
-    )
-    assert isinstance(
-        system.dispatcher.submit(request(), target=Target("edge")).exception(), ServerUnreachable
-    )
+    assert system.dispatcher.run(request()).planned_by == "local"
+    assert system.dispatcher.run(request(), target=Target("cloud")).planned_by == "cloud"
+    with pytest.raises(ServerUnreachable):
+        system.dispatcher.run(request(), target=Target("edge"))
 
 
 def test_a_path_that_the_map_has_since_blocked_is_planned_again(build):
-    system = build("cloud", rtt_ms=300)
-    future, first = system.dispatcher.submit(request()), system.maps.current().planner
-    time.sleep(0.1)
-    system.maps.set(walled().updated(np.full((10, 1), 100), at=(50, 80)))
-    points, newest = future.result().answer.route.points, system.maps.current().planner
+    def overtaken(planner, asked, cancel):
+        system.maps.set(walled().updated(np.full((10, 1), 100), at=(50, 80)))
+        return work_queue.run_job(planner, asked, cancel)
+
+    system = build("local", search=overtaken)
+    first = system.maps.current().planner
+    points, newest = (
+        system.dispatcher.run(request()).answer.result.points,
+        system.maps.current().planner,
+    )
     assert newest.is_safe(points)
     assert not newest.is_safe(first.plan((1, 1), (9, 1)).points)
 
@@ -72,10 +73,12 @@ def test_a_path_that_the_map_has_since_blocked_is_planned_again(build):
 def test_a_wrong_path_from_a_server_is_never_returned(build, monkeypatch, points):
     system, lie = build("cloud"), Future()
     lie.set_result(Answer(Route(np.array(points, float), 8.0, 1), 0.0))
-    monkeypatch.setattr(system.fleet.place(system.fleet.statuses()[0]), "submit", lambda *_: lie)
-    outcome = system.dispatcher.submit(request((1, 1, 2), (9, 1, 2))).result()
+    monkeypatch.setattr(
+        system.pool.backend(system.pool.statuses()[0].name), "submit", lambda *_: lie
+    )
+    outcome = system.dispatcher.run(request((1, 1, 2), (9, 1, 2)))
     assert outcome.planned_by == "local"
-    assert outcome.answer.route.cost > 15
+    assert outcome.answer.result.cost > 15
 
 
 @pytest.mark.parametrize("policy", ["local", "cloud"])
@@ -87,10 +90,10 @@ def test_requests_and_missions_avoid_only_the_sensed_points_near_their_height(bu
     legs = [(1, 1), (3, 3), (0, 4), (2, 9)]
     for (low, high), detours in zip(legs, (False, True, True, False), strict=True):
         ends = (1, 1, low), (9, 1, high)
-        outcome = system.dispatcher.submit(request(*ends)).result()
-        mission = system.missions.submit(ends, request()).result()
+        outcome = system.dispatcher.run(request(*ends))
+        mission = system.missions.plan(ends, math.inf)
         assert outcome.planned_by == policy
-        for points in (outcome.answer.route.points, mission.route.points):
+        for points in (outcome.answer.result.points, mission.route.points):
             assert (len(points) > 2) == detours
             assert (
                 min(box_gaps(*line, beam[:, :3], beam[:, 3:]).min() for line in pairwise(points))
@@ -100,51 +103,53 @@ def test_requests_and_missions_avoid_only_the_sensed_points_near_their_height(bu
 
 def test_a_map_that_always_changes_across_the_path_ends_in_an_error(build):
     def sabotaged(planner, asked, cancel):
-        route = work_queue.search(planner, asked, cancel)
+        route = work_queue.run_job(planner, asked, cancel)
         x, y = route.points[len(route.points) // 2] * 10
         system.maps.set(planner.grid.updated([[100]], at=(int(x), int(y))))
         return route
 
     system = build("local", walled(300), sabotaged)
     with pytest.raises(NoPath, match="kept changing"):
-        system.dispatcher.submit(request(goal=(25, 1))).result()
+        system.dispatcher.run(request(goal=(25, 1)))
 
 
 def test_cancels_and_timeouts_end_a_request(build):
-    system, cancel = build("local", noisy(1000), Slowed(1000)), Cancellation()
-    future = system.dispatcher.submit(request(goal=(99, 99)), cancel)
+    system, cancel = build("local", noisy(1000), SlowedCpu(1000)), Cancellation()
     threading.Timer(0.05, cancel.set).start()
-    assert isinstance(future.exception(5), Cancelled)
-    assert isinstance(
-        system.dispatcher.submit(request(goal=(99, 99), seconds=0.05)).exception(5), TimedOut
-    )
+    with pytest.raises(Cancelled):
+        system.dispatcher.run(request(goal=(99, 99)), cancel)
+    with pytest.raises(TimedOut):
+        system.dispatcher.run(request(goal=(99, 99), seconds=0.05))
 
 
-def test_urgent_work_avoids_the_cloud_and_a_full_edge_is_passed_over():
+def test_urgent_work_avoids_the_cloud_and_a_full_edge_is_passed_over(build):
     cloud, edge = (ServerStatus(tier, tier, reachable=True) for tier in ("cloud", "edge"))
-    assert may_take(cloud, urgent=False) and may_take(edge, urgent=True)
-    assert not may_take(cloud, urgent=True)
-    assert not may_take(edge._replace(free_cores=0), urgent=False)
+    dispatcher = build("cloud").dispatcher
+    assert dispatcher.usable([cloud, edge], request()) == [cloud, edge]
+    assert dispatcher.usable([cloud, edge], request(urgent=True)) == [edge]
+    assert dispatcher.usable([edge._replace(free_cores=0)], request()) == []
+    with pytest.raises(InvalidRequest, match="urgent"):
+        dispatcher.run(request(urgent=True), target=Target("cloud"))
 
 
 @pytest.mark.parametrize("policy", ["knn", "logistic"])
 def test_the_papers_policies_race_until_trained_and_remember(build, policy):
-    system, ends = build(policy, noisy(400), Slowed(40), rtt_ms=60), [(1.2, 1.2), (39, 39)]
+    system, ends = build(policy, noisy(400), SlowedCpu(40), rtt_ms=60), [(1.2, 1.2), (39, 39)]
     for count in range(1, classifiers.ROWS_TO_TRAIN + 1):
-        system.dispatcher.submit(request(goal=ends[count % 2])).result()
+        system.dispatcher.run(request(goal=ends[count % 2]))
         eventually(lambda: len(system.decisions) == count)  # noqa: B023
-    assert {decision.choice.favourite for decision in system.decisions} == {"race"}
-    again = build(policy, noisy(400), Slowed(40), rtt_ms=60)
-    assert [again.dispatcher.submit(request(goal=end)).result().planned_by for end in ends] == [
+    assert {decision.choice.preferred for decision in system.decisions} == {"race"}
+    again = build(policy, noisy(400), SlowedCpu(40), rtt_ms=60)
+    assert [again.dispatcher.run(request(goal=end)).planned_by for end in ends] == [
         "local",
         "cloud",
     ]
-    eventually(lambda: [len(decision.trials) for decision in again.decisions] == [1, 1])
+    eventually(lambda: [len(decision.attempts) for decision in again.decisions] == [1, 1])
 
 
 @pytest.mark.parametrize("name", ["knn", "logistic"])
 def test_exported_models_predict_as_scikit_learn_does(tmp_path, name):
-    from offload_core import stored
+    from offload_planner import stored
 
     rng = np.random.default_rng(0)
     inputs = rng.uniform((0, 1), (2000, 5), (300, 2))

@@ -7,29 +7,32 @@ import subprocess
 import sys
 
 from offload_planner import decision_log
-from offload_tools.logged import Logged
+from offload_tools.reports.logged import LogContents
 from support import eventually
 
 DRONE = """
 import sys, time
 from pathlib import Path
 from grid_planner import Grid, PlannerSettings
-from offload_core.place import Request
-from offload_core.settings import DecisionSettings, LinkSettings
+from cloud_bridge.settings import LinkSettings
+from offload_core.backend import Request
+from offload_core.jobs import PathJob
+from offload_planner.assembly import Assembly
 from offload_planner.decision_log import DecisionLog
-from offload_tools.standalone import Standalone
+from offload_planner.settings import DecisionSettings
 
 folder = Path(sys.argv[1])
 settings = PlannerSettings(), LinkSettings(), DecisionSettings(state_dir=str(folder))
-system, log = Standalone(Grid([[0] * 9] * 9, 1.0), *settings), DecisionLog(folder, 64, list)
-system.dispatcher.observers.append((decisions := []).append)
+system = Assembly(*settings).with_map(Grid([[0] * 9] * 9, 1.0))
+log = DecisionLog(folder, 64, list)
+system.executor.observers.append((decisions := []).append)
 while True:
-    outcome = system.dispatcher.submit(Request((1, 1), (7, 1), time.monotonic() + 60)).result()
+    outcome = system.dispatcher.run(Request(PathJob((1, 1), (7, 1)), time.monotonic() + 60))
     while not decisions:
         time.sleep(0.001)
     log.write(decisions[-1:] * 20)
     system.predictor.save()
-    print(outcome.answer.route.cost, flush=True)
+    print(outcome.answer.result.cost, flush=True)
 """
 
 
@@ -49,7 +52,7 @@ def lines(process, count):
 
 def intact_decisions(folder):
     file = folder / decision_log.FILE_NAME
-    count = len(Logged.read(file).decisions)
+    count = len(LogContents.read(file).decisions)
     with contextlib.closing(sqlite3.connect(file)) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
     assert not list(folder.glob("*.unusable-*"))

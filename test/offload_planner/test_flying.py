@@ -11,9 +11,9 @@ from sensor_msgs.msg import BatteryState, PointCloud2
 from std_msgs.msg import Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from offload_core.colours import colour_of
 from offload_core.ros import messages
 from offload_core.ros.subscriptions import LATCHED
+from offload_planner.colours import colour_of
 from ros_support import User
 from support import ROOT, eventually, save_map, walled
 

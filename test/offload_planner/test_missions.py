@@ -1,23 +1,24 @@
 import itertools
+import math
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cloud_bridge.settings import LinkSettings
 from grid_planner import GoalBlocked, NoPath, Planner, PlannerSettings
 from offload_core.codes import InvalidRequest, LegFailed, NoWaypoints
-from offload_core.settings import DecisionSettings, LinkSettings
+from offload_planner.assembly import Assembly
 from offload_planner.missions import assignment, phypo
 from offload_planner.missions.assignment import Problem
 from offload_planner.missions.boosted import Boosted, adaboost
 from offload_planner.missions.partitions import partitions
-from offload_tools.server_process import ServerProcess
-from offload_tools.slowed import Slowed
-from offload_tools.standalone import Standalone
-from support import noisy, request, walled
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation.server_process import ServerProcess
+from offload_tools.emulation.slowed import SlowedCpu
+from support import eventually, noisy, walled
 
-TERMS = request(seconds=3000)
 WAYPOINTS = np.random.default_rng(0).uniform(1, 39, (31, 2)).tolist()
 
 
@@ -98,8 +99,10 @@ def tiers(own, tmp_path):
             edge=(edge.wait_until_ready().address,), cloud=(cloud.wait_until_ready().address,)
         )
         deciding = DecisionSettings(mission_policy=policy, local_workers=1, state_dir=str(tmp_path))
-        system = own(Standalone(noisy(400), PlannerSettings(), link, deciding, Slowed(10)))
-        assert system.fleet.wait_until_synced(30)
+        system = own(
+            Assembly(PlannerSettings(), link, deciding, SlowedCpu(10)).with_map(noisy(400))
+        )
+        assert system.pool.wait_until_synced(30)
         system.cloud = cloud
         return system
 
@@ -119,9 +122,21 @@ def assert_is_the_sum_of_its_legs(mission, planner):
 def test_a_mission_is_shared_among_the_tiers_and_an_urgent_one_avoids_the_cloud(tiers, policy):
     system = tiers(policy)
     for urgent, places in ((False, {"local", "edge", "cloud"}), (True, {"local", "edge"})):
-        mission = system.missions.submit(WAYPOINTS, TERMS._replace(urgent=urgent)).result()
+        mission = system.missions.plan(WAYPOINTS, math.inf, urgent)
         assert set(mission.planned_by) == places
         assert_is_the_sum_of_its_legs(mission, system.maps.current().planner)
+
+
+@pytest.mark.parametrize("local", [{"policy": "local"}, {"mission_policy": "local"}])
+def test_no_leg_leaves_a_drone_that_is_told_to_plan_locally(build, local):
+    def backends(policy="adaptive", **deciding):
+        system = build(policy, noisy(400), SlowedCpu(10), **deciding)
+        system.missions.plan(WAYPOINTS, math.inf)
+        system.executor.close()
+        return {attempt.backend for each in system.decisions for attempt in each.attempts}
+
+    assert "cloud" in backends()
+    assert backends(**local) == {"local"}
 
 
 def test_a_server_killed_halfway_loses_only_its_unfinished_legs(tiers):
@@ -132,7 +147,7 @@ def test_a_server_killed_halfway_loses_only_its_unfinished_legs(tiers):
         if count == 12:
             system.cloud.kill()
 
-    mission = system.missions.submit(WAYPOINTS, TERMS, on_progress=on_progress).result()
+    mission = system.missions.plan(WAYPOINTS, math.inf, on_progress=on_progress)
     assert counts == list(range(1, 31))
     assert 0 < mission.planned_by.count("cloud") < 12
     assert_is_the_sum_of_its_legs(mission, system.maps.current().planner)
@@ -143,18 +158,19 @@ def test_a_flat_battery_sends_the_work_away(tiers):
 
     system = tiers()
     system.dispatcher.objective = Objective(0.95, 2.0, 0.1)
-    legs = system.missions.submit(WAYPOINTS, TERMS).result().legs
-    work = [leg.answer.route.expanded for leg in legs if leg.planned_by == "local"]
-    assert sum(work) < 0.1 * sum(leg.answer.route.expanded for leg in legs)
+    legs = system.missions.plan(WAYPOINTS, math.inf).legs
+    work = [leg.answer.result.expanded for leg in legs if leg.planned_by == "local"]
+    assert sum(work) < 0.1 * sum(leg.answer.result.expanded for leg in legs)
 
 
 def test_legs_that_a_map_change_blocks_are_planned_again(build):
     system, narrowed = build("local"), walled().updated(np.full((10, 1), 100), at=(50, 80))
     waypoints = [(1, 1), (9, 1), (9, 3)]
-    mission = system.missions.submit(
-        waypoints, TERMS, on_progress=lambda *_: system.maps.set(narrowed)
-    ).result()
+    mission = system.missions.plan(
+        waypoints, math.inf, on_progress=lambda *_: system.maps.set(narrowed)
+    )
     assert Planner(narrowed).is_safe(mission.route.points)
+    eventually(lambda: len(system.decisions) == 3)
     assert [decision.policy for decision in system.decisions] == ["mission"] * 3
 
 
@@ -162,22 +178,22 @@ def test_legs_that_a_map_change_blocks_are_planned_again(build):
 def test_an_impossible_leg_is_reported_by_index_before_any_is_planned(build, bad, cause):
     grid = walled().updated(np.pad(np.zeros((18, 18)), 1, constant_values=100), at=(60, 60))
     told = []
-    future = build("local", grid).missions.submit(
-        [(1, 1), (2, 2), (3, 3), bad], TERMS, on_progress=lambda *a: told.append(a)
-    )
-    error = future.exception()
-    assert (type(error), error.leg, type(error.cause), told) == (LegFailed, 2, cause, [])
+    with pytest.raises(LegFailed) as failed:
+        waypoints = [(1, 1), (2, 2), (3, 3), bad]
+        build("local", grid).missions.plan(
+            waypoints, math.inf, on_progress=lambda *a: told.append(a)
+        )
+    assert (failed.value.leg, type(failed.value.cause), told) == (2, cause, [])
 
 
 def test_legs_too_small_to_be_worth_sending_stay_on_the_drone(build):
-    system = build("adaptive", search=Slowed(4))
-    assert set(system.missions.submit([(1, 1), (2, 2)] * 200, TERMS).result().planned_by) == {
-        "local"
-    }
+    system = build("adaptive", search=SlowedCpu(4))
+    assert set(system.missions.plan([(1, 1), (2, 2)] * 200, math.inf).planned_by) == {"local"}
 
 
 def test_ten_thousand_waypoints_are_planned_and_more_than_the_limit_are_refused(build):
     system, waypoints = build("local"), np.random.default_rng(0).uniform(1, 4, (10_000, 2)).tolist()
-    assert len(system.missions.submit(waypoints, TERMS).result().legs) == 9999
-    assert isinstance(system.missions.submit(waypoints * 3, TERMS).exception(), InvalidRequest)
-    assert isinstance(system.missions.submit(waypoints[:1], TERMS).exception(), NoWaypoints)
+    assert len(system.missions.plan(waypoints, math.inf).legs) == 9999
+    for refused, error in ((waypoints * 3, InvalidRequest), (waypoints[:1], NoWaypoints)):
+        with pytest.raises(error):
+            system.missions.plan(refused, math.inf)

@@ -1,5 +1,6 @@
 """Real nodes and a real server, each in processes of their own."""
 
+import collections
 import contextlib
 import itertools
 import math
@@ -12,12 +13,14 @@ import pytest
 from offload_interfaces import msg
 from offload_interfaces.action import PlanMission, PlanPath
 from std_msgs.msg import Float64
+from std_srvs.srv import Trigger
 
 from grid_planner import Grid, Planner
 from offload_core import codes
 from offload_core.cancellation import Cancellation
 from offload_core.ros import messages
-from offload_tools.server_process import ServerProcess
+from offload_core.ros.services import DEEP_QUEUE
+from offload_tools.emulation.server_process import ServerProcess
 from ros_support import VOLATILE, Pilot, User
 from support import Running, eventually, noisy, offload, save_map, walled
 
@@ -186,6 +189,33 @@ def test_a_second_goal_and_a_cancel_are_served_during_a_search(own, tmp_path):
     eventually(lambda: user.is_in("idle", "cancelled"))
 
 
+def test_a_burst_is_answered_up_to_the_limit_and_the_rest_is_refused(own, tmp_path):
+    slow = own(ServerProcess(slowdown=3000)).wait_until_ready()
+    file, cancel = save_map(noisy(1000), tmp_path), Cancellation()
+    user = own(Pilot()).start("--map", file, "--cloud", slow.address, "--mission-policy", "local")
+    user.until(R.NONE, (1, 1), (1, 1), "cloud/plan_path")
+    quick = [user.send((1, 1), (2, 2), "local/plan_path") for _ in range(200)]
+    assert {each.result(60).error_code for each in quick} == {R.NONE}
+    held = [
+        user.send((1, 1), (99, 99), "cloud/plan_path", cancel=cancel, timeout=600.0)
+        for _ in range(300)
+    ]
+    eventually(lambda: sum(each.done() for each in held) == 44)
+    cancel.set()
+    ends = collections.Counter(each.result(60).error_code for each in held)
+    assert ends == {R.CANCELLED: 256, R.REFUSED: 44}
+
+    goal = PlanMission.Goal(waypoints=[messages.pose_stamped((x, 1), "") for x in (1, 2)])
+    missions = [user.action("plan_mission", PlanMission).send(goal) for _ in range(100)]
+    assert {each.result(60).error_code for each in missions} <= {R.NONE, R.REFUSED}
+    flights = [user.navigate((2, 2, 1)) for _ in range(100)]
+    assert {each.result(60).error_code for each in flights[:-1]} == {R.CANCELLED}
+    stop = user.node.create_client(Trigger, "stop", qos_profile=DEEP_QUEUE)
+    assert stop.wait_for_service(30)
+    stops = [stop.call_async(Trigger.Request()) for _ in range(100)]
+    eventually(lambda: all(each.done() for each in stops))
+
+
 def test_no_map_an_unreadable_one_and_a_volatile_publisher(own):
     assert own(User()).start().plan().error_code == R.NO_MAP
     user = own(User()).start("--map", "gone.yaml")
@@ -232,7 +262,7 @@ def test_a_bad_parameter_stops_start_up(words, cause):
 @pytest.mark.parametrize("after", [0.3, 1.0, 3.0])
 @pytest.mark.parametrize("command", ["drone --cloud 127.0.0.1:{}", "serve --listen 127.0.0.1:{}"])
 def test_ctrl_c_at_any_moment_is_a_clean_exit(own, command, after):
-    from offload_tools.server_process import free_port
+    from offload_tools.emulation.server_process import free_port
 
     running = own(Running(*command.format(free_port()).split()))
     time.sleep(after)

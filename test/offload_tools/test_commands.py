@@ -13,7 +13,7 @@ from PIL import Image
 from grid_planner import Planner
 from offload_planner.policies.classifiers import Classifier
 from offload_tools.cli import COMMANDS
-from offload_tools.server_process import free_port
+from offload_tools.emulation.server_process import free_port
 from support import DATA, Running, needs_data, offload, save_map, walled
 
 ENDS = ("--start", 1, 1, "--goal", 9, 1)

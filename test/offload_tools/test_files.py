@@ -1,8 +1,8 @@
 import pytest
 
 from offload_core.codes import InvalidRequest
-from offload_tools.emulated_link import Conditions
-from offload_tools.traces import Trace
+from offload_tools.emulation.emulated_link import Conditions
+from offload_tools.emulation.traces import Trace
 from offload_tools.waypoints import read_waypoints
 from support import DATA, needs_data
 

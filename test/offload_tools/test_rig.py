@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from grid_planner import PlannerSettings
-from offload_core.settings import DecisionSettings
-from offload_tools.emulated_link import Conditions
-from offload_tools.rig import Rig, RiggedDrone
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation.emulated_link import Conditions
+from offload_tools.emulation.rig import Rig, RiggedDrone
 from support import walled
 
 

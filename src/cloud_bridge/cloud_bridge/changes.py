@@ -15,8 +15,8 @@ import zstandard
 
 from cloud_bridge import wire
 from grid_planner import Grid, InvalidMap
-from grid_planner.grid import LONGEST_SIDE, OCCUPIED, UNKNOWN, check_size
-from grid_planner.layer import TILE, Box
+from grid_planner.maps.grid import LONGEST_SIDE, OCCUPIED, UNKNOWN, check_size
+from grid_planner.maps.layer import TILE, Box
 
 _SAME = 128  # in place of a cell that did not change; no cell has this value
 _Side = Annotated[int, msgspec.Meta(ge=0, le=LONGEST_SIDE)]
@@ -24,7 +24,7 @@ _Shift = Annotated[int, msgspec.Meta(ge=-LONGEST_SIDE, le=LONGEST_SIDE)]
 
 
 class Change(wire.Message, frozen=True):
-    base: wire.MapName | None
+    base: wire.MapHash | None
     shape: Annotated[tuple[_Side, ...], msgspec.Meta(min_length=2, max_length=3)]
     resolution: float
     origin: tuple[float, float, float]
@@ -40,7 +40,7 @@ _DECODER = msgspec.msgpack.Decoder(Change)
 def encode(grid: Grid, base: Grid | None) -> bytes:
     frame = (grid.shape, grid.resolution, grid.origin, grid.yaw)
     shift = _shift(grid, base)
-    change = Change(base.name if base else None, *frame, shift, b"", b"")
+    change = Change(base.content_hash if base else None, *frame, shift, b"", b"")
     canvas = _canvas(change, base)
     before, after = canvas.layer, grid.following(canvas).layer
     boxes, pieces = [], []

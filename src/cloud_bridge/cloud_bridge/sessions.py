@@ -10,11 +10,18 @@ from typing import Any
 
 import zenoh
 
-from cloud_bridge import wire
+from cloud_bridge import heap, wire
 from cloud_bridge.address import Address
-from cloud_bridge.credentials import AUTHORITY, CERTIFICATE, KEY, Credentials, Member, Roster
+from cloud_bridge.quic_ping import quic_ping
+from cloud_bridge.security.credentials import (
+    AUTHORITY,
+    CERTIFICATE,
+    KEY,
+    Credentials,
+    Member,
+    Roster,
+)
 from grid_planner import InvalidSetting
-from offload_core import heap
 from offload_core.codes import ServerUnreachable
 
 PROBING: dict[str, Any] = {
@@ -23,11 +30,14 @@ PROBING: dict[str, Any] = {
     "congestion_control": zenoh.CongestionControl.DROP,
     "express": True,
 }
-MOST_SESSIONS = 1000
+MAX_SESSIONS = 1000
+_QUIC_SECONDS, _TCP_SECONDS = 30.0, 10.0
 _PUTS: tuple[wire.Verb, ...] = ("probe", "train", "cancel")
 
 
-def at_once(callback: Callable[[Any], object], done: Callable[[], object] | None = None) -> Any:
+def direct_callback(
+    callback: Callable[[Any], object], done: Callable[[], object] | None = None
+) -> Any:
     """Run on Zenoh's own thread, which spares a thread and a hand-over. It must not block."""
     return zenoh.handlers.Callback(callback, done, indirect=False)
 
@@ -39,8 +49,8 @@ def listen(
     config = _common(credentials, "listen")
     config |= {"mode": "router", "listen": {"endpoints": endpoints}}
     config["transport"]["unicast"] = {
-        "max_sessions": MOST_SESSIONS,
-        "accept_pending": MOST_SESSIONS,
+        "max_sessions": MAX_SESSIONS,
+        "accept_pending": MAX_SESSIONS,
     }
     if roster is not None:
         config["access_control"] = _access_control(roster)
@@ -52,23 +62,43 @@ def listen(
         raise InvalidSetting(f"cannot listen on {where}: {_cause(error)}") from None
 
 
-def dial(address: Address, credentials: Credentials | None, seconds: float = 3.0) -> zenoh.Session:
-    """Blocks. Raises `ServerUnreachable` with the cause."""
+def ping(address: Address) -> None:
+    """Raise `ServerUnreachable` unless a handshake with that address is worth starting."""
+    if not address.over_tcp and not quic_ping(address):
+        raise ServerUnreachable(no_answer(address))
+
+
+def dial(
+    address: Address, credentials: Credentials | None, *, pinged: bool = False
+) -> zenoh.Session:
+    """Open a session to a server. Blocks, and raises `ServerUnreachable` with the cause.
+
+    Zenoh takes QUIC handshakes one at a time, and waits 30 s on one whose other end has gone. Any
+    that gave up sooner would pile up dead behind it, and then no drone would connect again. So a
+    handshake only starts once a `ping` is answered, and is kept alive as long as the server waits.
+    """
+    if not pinged:
+        ping(address)
     heap.trim()
     began = time.monotonic()
     try:
-        return _open(_dialling(address, credentials, seconds, "client"))
+        return _open(_dialling(address, credentials, "client"))
     except zenoh.ZError:
-        silent = time.monotonic() - began > 0.9 * seconds
+        silent = time.monotonic() - began > 0.9 * _handshake_seconds(address)
     raise ServerUnreachable(
         no_answer(address) if silent else _why_dialling_fails(address, credentials)
     )
 
 
+def _handshake_seconds(address: Address) -> float:
+    """Over TCP, the system tells the server of a handshake that is given up."""
+    return _TCP_SECONDS if address.over_tcp else _QUIC_SECONDS
+
+
 def _why_dialling_fails(address: Address, credentials: Credentials | None) -> str:
     """Zenoh tells the cause only to a peer, so dial once as that."""
     try:
-        _open(_dialling(address, credentials, 3.0, "peer")).close()
+        _open(_dialling(address, credentials, "peer")).close()
     except zenoh.ZError as error:
         cause = _cause(error)
         for pattern, meaning in _MEANINGS:
@@ -109,11 +139,9 @@ def _open(config: dict[str, Any]) -> zenoh.Session:
     return zenoh.open(zenoh.Config.from_json5(json.dumps(config)))
 
 
-def _dialling(
-    address: Address, credentials: Credentials | None, seconds: float, mode: str
-) -> dict[str, Any]:
+def _dialling(address: Address, credentials: Credentials | None, mode: str) -> dict[str, Any]:
     config = _common(credentials, "connect")
-    config["transport"]["unicast"] = {"open_timeout": round(seconds * 1000)}
+    config["transport"]["unicast"] = {"open_timeout": round(_handshake_seconds(address) * 1000)}
     endpoint = address.endpoint(certified=bool(credentials), dialling=True)
     return config | {
         "mode": mode,

@@ -9,14 +9,15 @@ import msgspec
 from msgspec import Meta
 
 from grid_planner import InvalidSetting, PlannerSettings
-from grid_planner.grid import MOST_CELLS, NAME_BYTES
+from grid_planner.maps.grid import HASH_BYTES, MAX_CELLS
+from offload_core.backend import LONGEST_TIMEOUT
 from offload_core.codes import InvalidRequest
-from offload_core.settings import LONGEST_TIMEOUT
 
-VERSION = 1
+VERSION = 2
 LARGEST_QUERY_BYTES = 64 << 10
 LARGEST_REPLY_BYTES = 32 << 20
-LARGEST_CHANGE_BYTES = MOST_CELLS + (1 << 20)
+LARGEST_CHANGE_BYTES = MAX_CELLS + (1 << 20)
+LARGEST_COUNT, LONGEST_ERROR = 2**53, 2000
 TRAIN_LENGTH = 10  # QUIC sends no more than ten packets back to back
 TRAIN_REPORTS = 3  # echoes that tell of it, as some are lost
 
@@ -25,10 +26,9 @@ NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
 Verb = Literal["plan", "map", "cancel", "probe", "train", "echo"]
 PRESENCE = "offload/servers"
 
-MapName = Annotated[bytes, Meta(min_length=NAME_BYTES, max_length=NAME_BYTES)]
-Count = Annotated[int, Meta(ge=0, le=2**53)]
+MapHash = Annotated[bytes, Meta(min_length=HASH_BYTES, max_length=HASH_BYTES)]
+Count = Annotated[int, Meta(ge=0, le=LARGEST_COUNT)]
 Seconds = Annotated[float, Meta(ge=0, le=1e6)]
-Point = Annotated[tuple[float, ...], Meta(min_length=2, max_length=3)]
 T = TypeVar("T")
 
 
@@ -62,15 +62,16 @@ class Message(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_field
     pass
 
 
-class Plan(Message, frozen=True):
+class Submit(Message, frozen=True):
+    """Asks for one job to be run on one version of a map."""
+
     id: Count
-    map: MapName
+    map: MapHash
     settings: PlannerSettings
-    start: Point
-    goal: Point
+    kind: Annotated[str, Meta(max_length=64)]
+    job: msgspec.Raw  # read once its kind is known
     timeout: Annotated[float, Meta(gt=0, le=LONGEST_TIMEOUT)]
     urgent: bool
-    shorten: bool
     change: bytes = b""  # makes `map` from a version that the server holds
 
 
@@ -81,20 +82,19 @@ class Cancel(Message, frozen=True):
 class Piece(Message, frozen=True):
     """Part of an encoded change. With no data, it asks how much the server has."""
 
-    map: MapName
-    base: MapName | None
+    map: MapHash
+    base: MapHash | None
     settings: PlannerSettings
-    cells: Annotated[int, Meta(ge=1, le=MOST_CELLS)]
+    cells: Annotated[int, Meta(ge=1, le=MAX_CELLS)]
     total: Annotated[int, Meta(ge=1, le=LARGEST_CHANGE_BYTES)]
     offset: Count
     data: bytes
 
 
-class Planned(Message, frozen=True, tag=0):
-    points: bytes  # rows of little-endian doubles
-    columns: Annotated[int, Meta(ge=2, le=3)]
-    cost: Annotated[float, Meta(ge=0, le=1e18)]
-    expanded: Count
+class Done(Message, frozen=True, tag=0):
+    """A job's result."""
+
+    result: msgspec.Raw
     search_seconds: Seconds
     queue_seconds: Seconds
     prepared: bool
@@ -107,14 +107,16 @@ class Received(Message, frozen=True, tag=1):
 
 class Failed(Message, frozen=True, tag=2):
     code: Count
-    text: Annotated[str, Meta(max_length=2000)]
+    text: Annotated[str, Meta(max_length=LONGEST_ERROR)]
+    expanded: Count = 0  # by a search that was cancelled
+    seconds: Seconds = 0.0
 
 
 class Probe(Message, frozen=True):
     number: Count
 
 
-class Carriage(Message, frozen=True):
+class TrainPacket(Message, frozen=True):
     """One packet of a train, whose spacing on arrival gives the link's speed."""
 
     train: Count
@@ -129,7 +131,7 @@ class Echo(Message, frozen=True):
     cores: Annotated[int, Meta(ge=1, le=1 << 16)]
     free_cores: Count
     prepared: bool
-    # Microseconds at which each carriage of the last train arrived; None for one that has not.
+    # Microseconds at which each packet of the last train arrived; None for one that has not.
     arrivals: Annotated[list[Count | None], Meta(max_length=TRAIN_LENGTH)] = []
 
 
@@ -143,17 +145,22 @@ def decode(data: bytes, decoder: msgspec.msgpack.Decoder[T], limit: int = LARGES
     if data[:1] != bytes([VERSION]):
         theirs = data[0] if data else "none"
         raise InvalidRequest(f"the message has wire version {theirs}, but this end has {VERSION}")
+    return checked(decoder, memoryview(data)[1:])
+
+
+def checked(decoder: msgspec.msgpack.Decoder[T], data: memoryview | msgspec.Raw) -> T:
+    """Decode MessagePack. Raises `InvalidRequest` unless it is of the decoder's type."""
     try:
-        return decoder.decode(memoryview(data)[1:])
+        return decoder.decode(data)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InvalidRequest(f"a message is malformed: {str(error)[:200]}") from None
 
 
-PLAN = msgspec.msgpack.Decoder(Plan)
+SUBMIT = msgspec.msgpack.Decoder(Submit)
 CANCEL = msgspec.msgpack.Decoder(Cancel)
 PIECE = msgspec.msgpack.Decoder(Piece)
 ECHO = msgspec.msgpack.Decoder(Echo)
 PROBE = msgspec.msgpack.Decoder(Probe)
-CARRIAGE = msgspec.msgpack.Decoder(Carriage)
-PLANNED: msgspec.msgpack.Decoder[Planned | Failed] = msgspec.msgpack.Decoder(Planned | Failed)
+TRAIN_PACKET = msgspec.msgpack.Decoder(TrainPacket)
+REPLY: msgspec.msgpack.Decoder[Done | Failed] = msgspec.msgpack.Decoder(Done | Failed)
 RECEIVED: msgspec.msgpack.Decoder[Received | Failed] = msgspec.msgpack.Decoder(Received | Failed)

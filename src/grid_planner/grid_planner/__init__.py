@@ -12,8 +12,8 @@ from grid_planner.errors import (
     StartOutsideMap,
     TimedOut,
 )
-from grid_planner.grid import Grid
-from grid_planner.map_files import load_map
+from grid_planner.maps.grid import Grid
+from grid_planner.maps.map_files import load_map
 from grid_planner.planner import Planner, warm_up
 from grid_planner.route import Route
 from grid_planner.settings import PlannerSettings

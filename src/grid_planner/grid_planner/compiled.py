@@ -26,7 +26,7 @@ signed: Any = np.int64
 
 # Numba only notices a change to a kernel's own file, not to helpers that it inlines from others.
 _PACKAGE = Path(__file__).parent
-_SOURCES = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(_PACKAGE.glob("*.py"))))
+_SOURCES = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(_PACKAGE.rglob("*.py"))))
 _config: Any = numba.config
 _CACHE = Path(_config.CACHE_DIR or _PACKAGE / "__pycache__") / _SOURCES.hexdigest()[:16]
 

@@ -12,20 +12,21 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
-from grid_planner import errors, landmarks
-from grid_planner.clearance import Costs, measure, remeasured, rules_for
+from grid_planner import errors
 from grid_planner.compiled import Array
-from grid_planner.components import Components, joined
-from grid_planner.ends import Ends, locate, text_of
-from grid_planner.escape import Way, centre_of
-from grid_planner.grid import Cell, Grid
-from grid_planner.layer import Box, Layer
+from grid_planner.maps.clearance import Costs, measure, remeasured, rules_for
+from grid_planner.maps.grid import Cell, Grid
+from grid_planner.maps.layer import Box, Layer
+from grid_planner.maps.sensed import LEAST_RADIUS, Sensed, Slab, cells_under
 from grid_planner.route import Route, with_heights
-from grid_planner.sensed import LEAST_RADIUS, Sensed, Slab, cells_under
+from grid_planner.search import landmarks
+from grid_planner.search.components import Components, joined
+from grid_planner.search.ends import Ends, locate, text_of
+from grid_planner.search.escape import Way, centre_of
+from grid_planner.search.shortening import shortened
+from grid_planner.search.workspace import NO_LANDMARKS, Workspace
 from grid_planner.settings import PlannerSettings
-from grid_planner.shortening import shortened
 from grid_planner.validator import Validator
-from grid_planner.workspace import NO_LANDMARKS, Workspace
 
 # Labelling a map costs about as much as expanding this share of its cells.
 _WORTH_LABELLING = 1 / 16
@@ -137,11 +138,12 @@ class Planner:
             start, goal = _at_one_height(start, goal)
         source, first = locate(self.grid, start, "start", errors.StartOutsideMap)
         target, last = locate(self.grid, goal, "goal", errors.GoalOutsideMap)
-        space = self._borrow()  # `_borrowed` would add to a short search
+        space = self._borrow()  # not `_borrowed`, whose generator is slow beside a short search
         try:
             out = back = None
             cost = 0.0
-            if not (self._is_plain(space, first) and self._is_plain(space, last)):
+            is_plain = self._is_plain(space, first) and self._is_plain(space, last)
+            if not is_plain:
                 out, back, cost = self._ways(space, start, goal, first, last, keep_going)
                 first, last = out.cell if out else first, back.cell if back else last
 
@@ -161,7 +163,7 @@ class Planner:
             # A line to an exact end can cut a corner that one to its cell's centre clears.
             while True:
                 points = self._join(corners, start, goal, source, target, out, back, shorten)
-                if not (self._room.radius or len(points) == 2):
+                if is_plain and (self._room.radius or len(points) > 2):
                     break
                 if out is None and not self.validator.is_safe(points[:2]):
                     out = Way(np.array([start, centre_of(self.grid, first, start)]), first)

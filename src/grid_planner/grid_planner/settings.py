@@ -89,7 +89,7 @@ class PlannerSettings(Settings, frozen=True):
     """All that decides which path is the right one, and how it is searched for."""
 
     robot_radius: Annotated[
-        float, about("Cells nearer than this to an obstacle are blocked", "m", 0, 100)
+        float, about("Every point of a path keeps this far from obstacles", "m", 0, 100)
     ] = 0.25
     inflation_radius: Annotated[
         float, about("Cells this near to an obstacle cost more", "m", 0, 100)
@@ -111,7 +111,9 @@ class PlannerSettings(Settings, frozen=True):
     method: Annotated[
         Literal["auto", "astar"], about("auto uses jump points where all cells cost the same")
     ] = "auto"
-    floor: Annotated[float, about("On a voxel map, the lowest z to fly at", "m", -1e6, 1e6)] = -1e6
+    floor: Annotated[
+        float, about("The lowest z to fly at; on a flat map, only in flights", "m", -1e6, 1e6)
+    ] = -1e6
     ceiling: Annotated[float, about("Likewise, the highest", "m", -1e6, 1e6)] = 1e6
     climb_cost: Annotated[
         float, about("On a voxel map, the extra cost of climbing a metre", "", 0, 100)

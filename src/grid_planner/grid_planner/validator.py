@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from grid_planner import lines
-from grid_planner.clearance import BLOCKED, Costs, kept_radius, slices_flown
 from grid_planner.compiled import Array, brief_kernel, inlined, kernel
-from grid_planner.grid import Grid, Placement, to_cells
-from grid_planner.lines import Vector
-from grid_planner.proximity import gap_to_obstacles, sides_of, touches_obstacle
-from grid_planner.sensed import LEAST_RADIUS, NOTHING_SENSED, Sensed, gap_to_sensed
+from grid_planner.maps import lines
+from grid_planner.maps.clearance import BLOCKED, Costs, kept_radius, slices_flown
+from grid_planner.maps.grid import Grid, Placement, to_cells
+from grid_planner.maps.lines import Vector
+from grid_planner.maps.proximity import gap_to_obstacles, sides_of, touches_obstacle
+from grid_planner.maps.sensed import LEAST_RADIUS, NOTHING_SENSED, Sensed, gap_to_sensed
 from grid_planner.settings import PlannerSettings
 
 Heights = tuple[float, float]  # the lowest z and the highest
@@ -24,7 +24,7 @@ ANY_HEIGHT = (-math.inf, math.inf)
 _ROUNDING = 1e-9  # metres
 _PRECISION = 1e-4  # metres, to which the end of a path's safe part is found
 _MARGIN_STEP = 0.25  # of the radius: how often a path inside it is measured, and what it may lose
-_MOST_STEPS = 4096  # of those, along one line
+_MAX_STEPS = 4096  # of those, along one line
 _BRIEF_POINTS = 3
 
 
@@ -203,7 +203,7 @@ def _safe_length(
         if not math.isfinite(length):
             return done
         while share < 1:
-            step = max(_MARGIN_STEP * rules.sensed_radius / length, 1 / _MOST_STEPS)
+            step = max(_MARGIN_STEP * rules.sensed_radius / length, 1 / _MAX_STEPS)
             share = min(share + step, 1.0) if needs[:2] != wanted[:2] else 1.0
             there = lines.between(first, last, share)
             if not _meets(costs, sensed, placement, rules, needs, here, there):

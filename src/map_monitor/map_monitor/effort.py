@@ -13,15 +13,15 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from grid_planner import Grid, Planner
-from grid_planner.clearance import BLOCKED
 from grid_planner.compiled import Array, brief_kernel, inlined, kernel, prefetch
+from grid_planner.maps.clearance import BLOCKED
+from offload_core.jobs.job import Effort
 
-_MOST_SAMPLES = 1_000_000  # larger maps are sampled at a stride
-_BLOCKS, _MOST_REGIONS = 650, 1000
+_MAX_SAMPLES = 1_000_000  # larger maps are sampled at a stride
+_BLOCKS, _MAX_REGIONS = 650, 1000
 _POINTS = 192
 _STEPS = 96  # along a way, to see whether it is open
 _OPEN_WIDTH = 8.0  # samples that a search then expands for each along it
@@ -30,12 +30,6 @@ _JUMPS_SHARE = 0.02  # what jump points cost, as a share of what A* would expand
 _PITCH = 1 / 1.22074408460576  # by the generalised golden ratio, for three axes
 
 Triple = tuple[float, float, float]
-
-
-class Effort(msgspec.Struct, frozen=True):
-    cells: float  # that the search is expected to expand
-    distance: float  # in cells, over open ground
-    detour: float  # the path's cost over the search's first bound on it; 1 or more
 
 
 class _Model(NamedTuple):
@@ -52,7 +46,7 @@ class EffortMap:
         from scipy import ndimage  # late, as it takes long to load
 
         self.grid, costs = planner.grid, planner.cost_map()
-        self._stride = math.ceil((costs.size / _MOST_SAMPLES) ** (1 / costs.ndim))
+        self._stride = math.ceil((costs.size / _MAX_SAMPLES) ** (1 / costs.ndim))
         self._cells_a_sample = float(self._stride**costs.ndim)
         costs = costs[(slice(None, None, self._stride),) * costs.ndim].copy()
         free = costs != BLOCKED
@@ -73,7 +67,7 @@ class EffortMap:
         labels = ndimage.label(apart)[0][spread]
         owners = labels[free]
         sizes = np.bincount(owners, minlength=1)
-        kept = np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MOST_REGIONS)]
+        kept = np.argsort(-sizes)[: min(np.count_nonzero(sizes), _MAX_REGIONS)]
         numbers = np.full(len(sizes), -1, np.int16)
         numbers[kept] = np.arange(len(kept))
         regions = numbers[labels].reshape(-1, *costs.shape[-2:])

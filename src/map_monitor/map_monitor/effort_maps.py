@@ -8,7 +8,8 @@ import time
 from collections.abc import Sequence
 
 from grid_planner import Grid, Planner
-from map_monitor.effort import Effort, EffortMap, warm_up
+from map_monitor.effort import EffortMap, warm_up
+from offload_core.jobs.job import Effort
 
 _REBUILD_SECONDS = 20.0
 _CHANGED_ENOUGH = 0.02  # of the tiles

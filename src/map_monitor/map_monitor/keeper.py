@@ -9,13 +9,21 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from grid_planner import Grid, InvalidMap, Planner, PlannerSettings, PlanningError
-from grid_planner.sensed import NOTHING_SENSED, Sensed, Slab
+from grid_planner import (
+    Cancelled,
+    Grid,
+    InvalidMap,
+    Planner,
+    PlannerSettings,
+    PlanningError,
+    TimedOut,
+)
+from grid_planner.maps.sensed import NOTHING_SENSED, Sensed, Slab
 from grid_planner.validator import Validator
 from map_monitor.depth import DepthModel
 from map_monitor.occupancy import Occupancy
+from offload_core.cancellation import Cancellation
 from offload_core.codes import NoMap, as_planning_error
-from offload_core.place import Request
 
 _LONGEST_BUILD = 1.0  # seconds for which the last map still counts as the newest
 _LEVEL = 0.2  # metres by which a level path's ends may differ
@@ -31,9 +39,8 @@ class MapState(NamedTuple):
     occupancy: float  # % of the base
     depth_model: DepthModel
 
-    def predicted_depth(self, request: Request) -> float:
-        """In cells."""
-        start, goal = request.start, request.goal
+    def predicted_depth(self, start: Sequence[float], goal: Sequence[float]) -> float:
+        """The paper's prediction of a path's length, in cells."""
         straight = math.dist(start[: len(goal)], goal[: len(start)]) / self.planner.grid.resolution
         return self.depth_model.predict(straight, self.occupancy)
 
@@ -68,7 +75,10 @@ class MapKeeper:
         self.settings = settings
         self._depth_model = depth_model or DepthModel()
         self._occupancy = Occupancy(settings)
-        self._building = threading.RLock()
+        self._building = threading.RLock()  # keeps two sources of maps apart; no reader takes it
+        self._built = Cancellation()  # set once the base that is being built is ready
+        self._built.set()
+        self.drone_height = 0.0  # when the last cloud was taken
         self._building_since: float | None = None
         self._base: MapState | None = None
         self._fault: PlanningError | None = NoMap("no map has arrived on `map` yet")
@@ -78,10 +88,20 @@ class MapKeeper:
         self._listeners: list[Callable[[MapState], object]] = []
         self._watchers: list[Callable[[], object]] = []
 
-    def current(self) -> MapState:
-        """The newest map. It waits for one that is being built, so that none is overlooked."""
-        with self._building:
-            return self._newest()
+    def current(self, deadline: float = math.inf, cancel: Cancellation | None = None) -> MapState:
+        """The newest map. It waits for one that is being built, so that none is overlooked.
+
+        Raises `TimedOut` at the deadline, by time.monotonic(), and `Cancelled` after a cancel.
+        """
+        if not (built := self._built).is_set():
+            woken, seconds = threading.Event(), deadline - time.monotonic()
+            for each in filter(None, (built, cancel)):
+                each.on_set(woken.set)
+            if not woken.wait(min(seconds, threading.TIMEOUT_MAX)):
+                raise TimedOut("the request's time ran out while a new map was being read")
+            if not built.is_set():
+                raise Cancelled("the request was cancelled")
+        return self._newest()
 
     def latest(self) -> MapState:
         """The newest map, at once. It raises `NoMap` if a newer one is taking long to build."""
@@ -139,7 +159,7 @@ class MapKeeper:
         After a bad map, requests fail until a good one comes: the last good one is out of date.
         """
         with self._building:
-            self._building_since = time.monotonic()
+            self._building_since, self._built = time.monotonic(), Cancellation()
             try:
                 state = self._state_for(*read())
             except Exception as error:  # even for lack of memory, the old map must not stay in use
@@ -155,7 +175,10 @@ class MapKeeper:
                     listener(state)
             finally:
                 self._building_since = None
-            self._tell_watchers()
+                try:
+                    self._tell_watchers()
+                finally:
+                    self._built.set()
 
     def _newest(self) -> MapState:
         fault, base, (sensed, frame, band) = self._fault, self._base, self._sensed

@@ -19,10 +19,8 @@ _log = logging.getLogger(__name__)
 class LiveView:
     """Calls `follow` with the base, or with the sensed points at the drone's height laid on it."""
 
-    def __init__(
-        self, maps: MapKeeper, height: Callable[[], float], follow: Callable[[Planner], object]
-    ) -> None:
-        self._maps, self._height, self._follow = maps, height, follow
+    def __init__(self, maps: MapKeeper, follow: Callable[[Planner], object]) -> None:
+        self._maps, self._follow = maps, follow
         self._changed, self._closed = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
@@ -48,7 +46,7 @@ class LiveView:
             self._changed.clear()
             began = time.thread_time()
             try:
-                state, level = self._maps.current(), (0.0, 0.0, self._height())
+                state, level = self._maps.current(), (0.0, 0.0, self._maps.drone_height)
                 self._follow(self._maps.for_route(state, state.slab(level, level)).planner)
             except PlanningError:
                 continue

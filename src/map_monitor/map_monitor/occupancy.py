@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from grid_planner import Grid, PlannerSettings
-from grid_planner.layer import TILE
+from grid_planner.maps.layer import TILE
 
 
 class Occupancy:

@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grid_planner import lines
 from grid_planner.compiled import Array, inlined, kernel, signed, unsigned
-from grid_planner.lines import Vector
-from grid_planner.sensed import NOTHING_SENSED, Sensed, bucket_of
+from grid_planner.maps import lines
+from grid_planner.maps.lines import Vector
+from grid_planner.maps.sensed import NOTHING_SENSED, Sensed, bucket_of
 from map_monitor import sensor_view
 from map_monitor.sensor_view import HIDDEN, SEEN_THROUGH, UNSEEN, SensorView, moved
 
-MOST_BOXES = 300_000  # past that, the farthest go
-_MOST_SENSORS = 16
+MAX_BOXES = 300_000  # past that, the farthest go
+_MAX_SENSORS = 16
 _IN_VIEW_SECONDS = 0.5
 _FARTHEST = 1e9
 # A return from a mapped wall's very face belongs in the wall's cell, not the free one before it.
@@ -111,21 +111,21 @@ class SensedLayer:
     def _view(self, sensor: str) -> SensorView:
         view = self._views.pop(sensor) if sensor in self._views else SensorView.blank()
         self._views[sensor] = view
-        if len(self._views) > _MOST_SENSORS:
+        if len(self._views) > _MAX_SENSORS:
             del self._views[next(iter(self._views))]
         return view
 
     def _bound(self) -> None:
         """Draw in the reach while there are too many boxes, and let it out again after."""
         boxes, reach = self._store.boxes, self._rules.reach
-        if len(boxes) > MOST_BOXES:
+        if len(boxes) > MAX_BOXES:
             sample = boxes[:: max(len(boxes) // 4000, 1), :3]
             if math.isnan(self._centre[0]):
                 self._centre = _vector(np.median(sample, axis=0))
             apart = np.linalg.norm(sample - self._centre, axis=1)
-            reach = float(np.quantile(apart, 0.9 * MOST_BOXES / len(boxes)))
-        elif len(boxes) < 0.9 * MOST_BOXES:
-            reach = reach * 1.05 + 1.0 if len(boxes) > MOST_BOXES / 2 else math.inf
+            reach = float(np.quantile(apart, 0.9 * MAX_BOXES / len(boxes)))
+        elif len(boxes) < 0.9 * MAX_BOXES:
+            reach = reach * 1.05 + 1.0 if len(boxes) > MAX_BOXES / 2 else math.inf
         self._rules = self._rules._replace(reach=reach)
 
 

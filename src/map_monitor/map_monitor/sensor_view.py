@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grid_planner.compiled import Array, inlined, kernel
-from grid_planner.lines import Vector
+from grid_planner.maps.lines import Vector
 
 SIDE = 97  # bins across a face, about 1° each; odd, so that a level plane runs through their middle
 _WIDEST_GAP = 12  # bins between two beams

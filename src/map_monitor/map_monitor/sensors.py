@@ -8,7 +8,7 @@ import threading
 from dataclasses import dataclass
 
 from grid_planner.compiled import Array
-from grid_planner.sensed import Sensed
+from grid_planner.maps.sensed import Sensed
 from map_monitor.keeper import MapKeeper
 from map_monitor.sensed_layer import Scan, SensedLayer
 from map_monitor.settings import SensorSettings
@@ -16,7 +16,7 @@ from offload_core.clock import Clock
 from offload_core.codes import SensorFault
 
 _STREAM_SECONDS, _STREAM_CLOUDS = 0.9, 3  # fewer clouds, or for less long, are only reports
-_MOST_SOURCES = 64
+_MAX_SOURCES = 64
 _log = logging.getLogger(__name__)
 
 
@@ -42,7 +42,6 @@ class Sensors:
             settings.obstacle_resolution, settings.obstacle_memory, self.body_radius
         )
         self.frame = ""  # that the layer is in
-        self.height = 0.0  # of the drone, at the last cloud that was placed
         self.clouds = self.lost = 0
         self._lock = threading.Lock()
         self._sources: dict[str, _Source] = {}
@@ -59,7 +58,8 @@ class Sensors:
         now, timeout = self._clock.now(), self._settings.sensor_timeout
         self._layer.add(scan, min(now - self._heard, timeout))
         self._maps.set_sensed(self._layer.sensed, self.frame, self._settings.obstacle_band)
-        self.height = self.height if scan.drone is None else scan.drone[2]
+        if scan.drone is not None:
+            self._maps.drone_height = scan.drone[2]
         self.clouds += 1
         if fault:
             self.reject(scan.sensor, fault)
@@ -104,7 +104,7 @@ class Sensors:
             raise SensorFault("require_sensor is on, but no clouds are coming on `obstacles`")
 
     def _source(self, name: str, now: float) -> _Source:
-        if name not in self._sources and len(self._sources) >= _MOST_SOURCES:
+        if name not in self._sources and len(self._sources) >= _MAX_SOURCES:
             del self._sources[min(self._sources, key=lambda n: self._sources[n].heard)]
         return self._sources.setdefault(name, _Source(now))
 

@@ -15,8 +15,8 @@ PADDING_BYTES = 1040  # the most that fits one QUIC datagram
 PACKET_BITS = 8 * (PADDING_BYTES + 80)  # with the headers of Zenoh, QUIC, UDP and IP
 _TIMING_NOISE = 250e-6  # seconds that the receiver may take to wake
 _LONGEST_TRAIN_SECONDS = 0.03  # for which requests may have to wait behind one
-# Trains take this share of the link, up to a fixed rate. Probes add about 2 kB/s, both ways.
-_SHARE, _MOST_BITS_A_SECOND = 0.007, 20_000
+# PacketTrains take this share of the link, up to a fixed rate. Probes add about 2 kB/s, both ways.
+_SHARE, _MAX_BITS_A_SECOND = 0.007, 20_000
 
 
 class Speedometer:
@@ -33,7 +33,7 @@ class Speedometer:
 
     @property
     def seconds_between(self) -> float:
-        return self.length * PACKET_BITS / min(_MOST_BITS_A_SECOND, _SHARE * self.mbps * 1e6)
+        return self.length * PACKET_BITS / min(_MAX_BITS_A_SECOND, _SHARE * self.mbps * 1e6)
 
     def read(self, arrivals_us: Sequence[int | None], rtt: float, now: float) -> None:
         # A packet that was lost may not have passed the bottleneck, so only neighbours count.

@@ -11,21 +11,21 @@ import threading
 import time
 
 from cloud_bridge import wire
-from cloud_bridge.remote import SILENCE_SECONDS, RemoteServer
+from cloud_bridge.client.pool import PROBE_SECONDS
+from cloud_bridge.client.remote import SILENCE_SECONDS, RemoteServer
 from mos_monitor import dispersion
 from mos_monitor.rating import BAD, mean_opinion_score
+from mos_monitor.settings import MeterSettings
 from mos_monitor.smoothing import Smoothed
-from offload_core.place import ServerStatus
-from offload_core.settings import LinkSettings
+from offload_core.backend import ServerStatus
 
-PROBE_SECONDS = 0.1
 _FORGET_SECONDS = 5.0
 _PROBE_BITS = 8 * 2 * 85  # there and back
 _SLOW_LINK_MBPS = 0.6  # below this, probes are spaced out to stay within 2% of it
 
 
-class Meter:
-    def __init__(self, server: RemoteServer, settings: LinkSettings) -> None:
+class LinkMeter:
+    def __init__(self, server: RemoteServer, settings: MeterSettings) -> None:
         self.server = server
         self._lock = threading.Lock()
         self._rtt = Smoothed(settings.smoothing_time)
@@ -54,7 +54,9 @@ class Meter:
         if self.server.reachable and now - self._last_train > self._speed.seconds_between:
             self._last_train, self._behind_train = now, number
             padding = bytes(dispersion.PADDING_BYTES)
-            train = (wire.Carriage(number, index, padding) for index in range(self._speed.length))
+            train = (
+                wire.TrainPacket(number, index, padding) for index in range(self._speed.length)
+            )
             self.server.probe("train", *map(wire.encode, train))
             self._train_is_unread = True
         with self._lock:
@@ -66,14 +68,13 @@ class Meter:
     def status(self, problem: str) -> ServerStatus:
         sync = self.server.sync
         if self.server.reachable:
-            status, unsynced = self._measured, sync.unsynced_bytes
-            if unsynced or sync.refusal:
-                status = status._replace(unsynced_bytes=unsynced, problem=str(sync.refusal or ""))
             # Two probes overdue show a link that has stalled, before it counts as down.
-            for sent in list(self._unanswered.values())[1:2] if len(self._unanswered) > 1 else ():
-                if (waited := 1e3 * (time.monotonic() - sent)) > status.recent_rtt_ms:
-                    status = status._replace(recent_rtt_ms=waited)
-            return status
+            waited = [1e3 * (time.monotonic() - at) for at in list(self._unanswered.values())[1:2]]
+            return self._measured._replace(
+                recent_rtt_ms=max([self._measured.recent_rtt_ms, *waited]),
+                unsynced_bytes=sync.unsynced_bytes,
+                problem=str(sync.refusal or ""),
+            )
         return self._measured._replace(
             reachable=False,
             loss_percent=100.0,

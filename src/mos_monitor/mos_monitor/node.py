@@ -8,7 +8,7 @@ from offload_interfaces import msg
 from rclpy.node import Node
 from std_msgs.msg import Float64
 
-from offload_core.place import Servers
+from offload_core.backend import Servers
 from offload_core.ros import messages
 from offload_core.ros.watched import publish_while_watched
 

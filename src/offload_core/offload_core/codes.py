@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+
 from grid_planner import errors
 from grid_planner.errors import PlanningError
 
@@ -42,6 +44,14 @@ class UnknownMap(PlanningError):
     """A server does not hold the map version that a request names."""
 
 
+class UnsupportedJob(PlanningError):
+    """A server's release has no such kind of job."""
+
+
+class BadAnswer(PlanningError):
+    """A job's result failed its check."""
+
+
 class LegFailed(PlanningError):
     """One leg of a mission is impossible. It has the code of its cause."""
 
@@ -72,13 +82,18 @@ CODES: dict[type[PlanningError], int] = {
     Refused: 257,
     UnknownMap: 258,
     SensorFault: 259,
+    UnsupportedJob: 260,
 }
+_log = logging.getLogger(__name__)
 _KINDS = {code: kind for kind, code in CODES.items()}
 
 
 def as_planning_error(error: BaseException) -> PlanningError:
-    """Keeps a fault of ours, or a lack of memory, from leaving a request unanswered."""
-    return error if isinstance(error, PlanningError) else PlanningError(repr(error))
+    """The error to answer a request with. For a fault of ours, it first logs the traceback."""
+    if isinstance(error, PlanningError):
+        return error
+    _log.error("An unexpected fault, which ends only the work in hand", exc_info=error)
+    return PlanningError(repr(error))
 
 
 def code_of(error: PlanningError) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from typing import TypeVar
@@ -12,6 +13,7 @@ from offload_core.codes import as_planning_error
 
 T = TypeVar("T")
 U = TypeVar("U")
+_POLL_SECONDS = 0.005
 
 
 def settle(future: Future[T], outcome: T | BaseException) -> None:
@@ -55,3 +57,11 @@ def mapped(
 
     future.add_done_callback(translate)
     return translated
+
+
+def wait_until(condition: Callable[[], object], seconds: float) -> bool:
+    """Whether a condition that nothing announces comes to hold within that time. It polls."""
+    deadline = time.monotonic() + seconds
+    while not (holds := bool(condition())) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+    return holds

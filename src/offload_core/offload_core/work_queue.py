@@ -1,4 +1,4 @@
-"""Runs searches on a few threads: urgent ones first, and fairly among those who ask."""
+"""Runs jobs on a few threads: urgent ones first, and fairly among those who ask."""
 
 from __future__ import annotations
 
@@ -8,26 +8,27 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Any
 
-from grid_planner import Cancelled, Planner, Route, TimedOut
+from grid_planner import Cancelled, Planner, TimedOut
+from offload_core.backend import LOCAL, Answer, Request
 from offload_core.cancellation import Cancellation
 from offload_core.codes import Refused, as_planning_error
 from offload_core.futures import settle
-from offload_core.place import LOCAL, Answer, Request
 
-MOST_QUEUED = 4096
-MOST_QUEUED_EACH = 256
+MAX_QUEUED = 4096
+MAX_QUEUED_EACH = 256
 
-Search = Callable[[Planner, Request, Cancellation], Route]
+Runner = Callable[[Planner, Request, Cancellation], Any]
 
 
-def search(planner: Planner, request: Request, cancel: Cancellation) -> Route:
-    left, shorten = request.seconds_left, request.shorten
-    return planner.plan(request.start, request.goal, timeout=left, cancel=cancel, shorten=shorten)
+def run_job(planner: Planner, request: Request, cancel: Cancellation) -> Any:
+    """Run a request's job on this thread, and return its result."""
+    return request.job.run(planner, request.seconds_left, cancel)
 
 
 @dataclass(eq=False)
-class _Job:
+class _Entry:
     owner: str
     planner: Callable[[], Planner]
     request: Request
@@ -37,13 +38,13 @@ class _Job:
 
 
 class WorkQueue:
-    """A `Place`. The next job is that of the waiting owner who has had least time."""
+    """A `Backend`. The next job is that of the waiting owner who has had least time."""
 
-    def __init__(self, workers: int, run: Search = search) -> None:
+    def __init__(self, workers: int, run: Runner = run_job) -> None:
         self.workers, self._run = workers, run
         self._changed = threading.Condition()
-        self._waiting: dict[tuple[bool, str], collections.deque[_Job]] = {}
-        self._running: set[_Job] = set()
+        self._waiting: dict[tuple[bool, str], collections.deque[_Entry]] = {}
+        self._running: set[_Entry] = set()
         self._served: dict[str, float] = {}  # seconds, for owners who are ahead of `_floor`
         self._floor = 0.0
         self._queued = 0
@@ -60,16 +61,16 @@ class WorkQueue:
         self, owner: str, planner: Callable[[], Planner], request: Request, cancel: Cancellation
     ) -> Future[Answer]:
         """`planner` is called on the worker, so it may take time."""
-        job = _Job(owner, planner, request, cancel)
+        job = _Entry(owner, planner, request, cancel)
         line = (not request.urgent, owner)
         with self._changed:
             limit = None
             if self._closed:
                 limit = "the planner is shutting down"
-            elif len(self._waiting.get(line, ())) >= MOST_QUEUED_EACH:
-                limit = f"{MOST_QUEUED_EACH} requests of this drone are already queued"
-            elif self._queued >= MOST_QUEUED:
-                limit = f"{MOST_QUEUED} requests are already queued"
+            elif len(self._waiting.get(line, ())) >= MAX_QUEUED_EACH:
+                limit = f"{MAX_QUEUED_EACH} requests of this drone are already queued"
+            elif self._queued >= MAX_QUEUED:
+                limit = f"{MAX_QUEUED} requests are already queued"
             else:
                 self._waiting.setdefault(line, collections.deque()).append(job)
                 self._queued += 1
@@ -83,7 +84,7 @@ class WorkQueue:
     def free_workers(self) -> int:
         return max(self.workers - len(self._running) - self._queued, 0)
 
-    def outlook(self, owner: str) -> tuple[float, int]:
+    def load_for(self, owner: str) -> tuple[float, int]:
         """Seconds that its next job would wait for others', and the workers they leave free."""
         with self._changed:
             lines = [len(jobs) for line, jobs in self._waiting.items() if line[1] != owner]
@@ -105,20 +106,20 @@ class WorkQueue:
         for thread in self._threads:
             thread.join()
 
-    def _withdraw(self, line: tuple[bool, str], job: _Job) -> None:
+    def _withdraw(self, line: tuple[bool, str], job: _Entry) -> None:
         with self._changed:
             if job not in self._waiting.get(line, ()):
                 return
             self._remove(line, job)
         settle(job.future, Cancelled("the request was cancelled while it was queued"))
 
-    def _remove(self, line: tuple[bool, str], job: _Job) -> None:
+    def _remove(self, line: tuple[bool, str], job: _Entry) -> None:
         self._waiting[line].remove(job)
         self._queued -= 1
         if not self._waiting[line]:
             del self._waiting[line]
 
-    def _next(self) -> _Job | None:
+    def _next(self) -> _Entry | None:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closed)
             if self._closed:
@@ -131,7 +132,7 @@ class WorkQueue:
             # Time spent idle earns no credit, or a newcomer could shut the others out.
             if line[0]:
                 self._floor = max(self._floor, served.get(job.owner, 0.0))
-            if len(served) > MOST_QUEUED:
+            if len(served) > MAX_QUEUED:
                 served.clear()
             return job
 
@@ -147,17 +148,17 @@ class WorkQueue:
             settle(job.future, outcome)
             del job, outcome  # or an idle worker would keep an old map alive
 
-    def _attempt(self, job: _Job) -> Answer | Exception:
+    def _attempt(self, job: _Entry) -> Answer | Exception:
         if job.request.seconds_left <= 0:
             return TimedOut("the request's time ran out while it was queued")
         try:
             planner = job.planner()
             prepared = planner.prepared
             ready = time.perf_counter()
-            route = self._run(planner, job.request, job.cancel)
+            result = self._run(planner, job.request, job.cancel)
         except Cancelled as cancelled:
             cancelled.seconds = time.perf_counter() - ready
             return cancelled
         except Exception as error:
             return as_planning_error(error)
-        return Answer(route, time.perf_counter() - ready, ready - job.arrived, prepared)
+        return Answer(result, time.perf_counter() - ready, ready - job.arrived, prepared)

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from grid_planner import PlanningError
-from map_monitor.transforms import Quaternion
+from offload_core.transforms import Quaternion
 from offload_flight.polyline import Point
 
 
@@ -39,6 +39,7 @@ class Goal(NamedTuple):
     urgent: bool = False
     tolerance: float = 0.0  # metres by which a waypoint that cannot be reached may be moved
     keeps_height: bool = False  # fly at the present height, whatever the waypoints' z
+    first_is_start: bool = False  # so if the first waypoint is on the ground, fly to above it
     # Legs to the first waypoints that are being planned already. If that fails, so does the flight.
     planned: Future[list[Leg]] | None = None
 

@@ -6,12 +6,12 @@ import math
 from typing import NamedTuple
 
 from grid_planner import GoalOutsideMap, PlannerSettings, StartBlocked
-from grid_planner.ends import text_of
+from grid_planner.search.ends import text_of
 from grid_planner.validator import Validator
 from map_monitor.keeper import MapState
 from offload_flight.polyline import Point
 
-MOST_CLIMB = 120.0  # metres above the start, on a flat map with no ceiling set
+MAX_CLIMB = 120.0  # metres above the start, on a flat map with no ceiling set
 _ON_GROUND = 0.2  # metres
 _UNDER_OBSTACLE = 0.1  # metres that a climb stops short of what blocks it
 _INSIDE = 1e-6  # metres
@@ -31,7 +31,7 @@ class Heights(NamedTuple):
         if state.planner.grid.flat:
             floor = min(0.0, start[2], ceiling) if floor == _UNSET.floor else floor
             if ceiling == _UNSET.ceiling:
-                ceiling = max(0.0, start[2], floor) + MOST_CLIMB
+                ceiling = max(0.0, start[2], floor) + MAX_CLIMB
         return Heights(floor, ceiling, min(state.planner.grid.origin[2], start[2]), takeoff)
 
     def check(self, name: str, point: Point) -> None:

@@ -7,10 +7,10 @@ import math
 from collections.abc import Sequence
 
 from grid_planner import GoalOutsideMap
-from grid_planner.ends import locate
+from grid_planner.search.ends import locate
 from map_monitor.keeper import MapState
+from offload_core.backend import MAX_WAYPOINTS
 from offload_core.codes import InvalidRequest, NoWaypoints
-from offload_core.settings import MOST_WAYPOINTS
 from offload_flight.goal import Goal, Waypoint
 from offload_flight.heights import Heights
 from offload_flight.polyline import Point
@@ -27,6 +27,11 @@ class Itinerary:
         cruise = heights.cruise(state.validator, start)
         if goal.keeps_height:
             waypoints = [each._replace(position=(*each.position[:2], cruise)) for each in waypoints]
+        if goal.first_is_start and len(waypoints) > 1:
+            first, second = (each.position for each in waypoints[:2])
+            if all(map(math.isfinite, (*first, *second))):
+                top = (*first[:2], heights.climb_height(state.validator, first, second))
+                waypoints[0] = waypoints[0]._replace(position=top)
         if goal.return_home:
             waypoints.append(Waypoint((*start[:2], cruise), name="home"))
         may_be_outside = state.planner.settings.allow_unknown or goal.skip_blocked or goal.tolerance
@@ -93,8 +98,8 @@ def check_waypoint_count(count: int) -> None:
     """Raise if a flight cannot have that many waypoints."""
     if count < 1:
         raise NoWaypoints("a flight needs at least one waypoint")
-    if count > MOST_WAYPOINTS:
-        raise InvalidRequest(f"a flight has at most {MOST_WAYPOINTS:,} waypoints, not {count:,}")
+    if count > MAX_WAYPOINTS:
+        raise InvalidRequest(f"a flight has at most {MAX_WAYPOINTS:,} waypoints, not {count:,}")
 
 
 def name_of(waypoints: Sequence[Waypoint], index: int) -> str:

@@ -7,16 +7,17 @@ import math
 from collections.abc import Iterator
 
 from grid_planner import GoalBlocked, GoalOutsideMap, NoPath, PlanningError, StartBlocked
+from grid_planner.validator import Validator
 from map_monitor.keeper import MapState
 from map_monitor.sensors import Sensors
 from offload_core.cancellation import Cancellation
 from offload_flight.course import Course, Stop
+from offload_flight.course_tracker import CLOSE_ENOUGH, LEAST_ROOM, LEGS_AHEAD, CourseTracker
 from offload_flight.follower import Vouch
 from offload_flight.goal import Goal, Leg, Plan, Waypoint
 from offload_flight.heights import Heights
 from offload_flight.itinerary import Itinerary
 from offload_flight.legs import LegRequest
-from offload_flight.lookout import CLOSE_ENOUGH, LEAST_ROOM, LEGS_AHEAD, Lookout
 from offload_flight.pose_track import Fix
 from offload_flight.replanner import Need, Replanner, may_be_bettered
 from offload_flight.settings import FlightSettings
@@ -48,25 +49,23 @@ class Navigator:
         self._heights = heights = Heights.of_flight(state, fix.position, settings.takeoff_height)
         self.itinerary = Itinerary(goal, state, heights, fix.position)
         hull = max(sensors.body_radius, _HULL_SHARE * self._planning.robot_radius)
-        self.lookout = lookout = Lookout(settings, heights, hull, state.validator, fix)
+        self.tracker = tracker = CourseTracker(settings, heights, hull, state.validator, fix)
         first = self.itinerary.waypoints[0].position
         self._climb_to: float | None = heights.climb_height(state.validator, fix.position, first)
         self._adrift_since = self._near_since = math.inf
         self._looked, self._looked_for = -math.inf, -1  # when, and for which waypoint it last moved
-        lookout.take(lead_in)
-        if lead_in is None and goal.planned and goal.planned.done() and goal.planned.result():
-            course = Course.of(
-                [self._marked(leg, n) for n, leg in enumerate(goal.planned.result())]
-            )
+        tracker.take(lead_in)
+        if lead_in is None and (legs := self._planned_legs(state.validator)):
+            course = Course.of(legs)
             is_on_it = math.dist(course.place, fix.position) <= settings.goal_tolerance
             if is_on_it and self._climb_to <= fix.position[2]:
-                lookout.take(course)
+                tracker.take(course)
             else:
-                lookout.abandoned = course
+                tracker.abandoned = course
 
     def update(self, state: MapState, fix: Fix, now: float) -> list[Waypoint]:
         """Follow the drone and the map. Returns the waypoints that have just been reached."""
-        self.lookout.update(state.validator, fix)
+        self.tracker.update(state.validator, fix)
         if self._climb_to is not None and fix.position[2] > self._climb_to - 2 * CLOSE_ENOUGH:
             self._climb_to = None
         self._take_leg(now)
@@ -79,84 +78,96 @@ class Navigator:
 
     def vouch(self) -> Vouch | None:
         """The stretch that may be flown now, if there is one."""
-        points = self.lookout.stretch()
-        return Vouch(self.frame, points, self.lookout.room()) if points else None
+        points = self.tracker.stretch()
+        return Vouch(self.frame, points, self.tracker.room()) if points else None
 
     def plan(self) -> Plan | None:
         """What is left of the course, as far as it is clear."""
-        if (course := self.lookout.course) is None:
+        if (course := self.tracker.course) is None:
             return None
-        points, stops = course.path.between(course.done, self.lookout.clear_until()), course.stops
+        points, stops = course.path.between(course.done, self.tracker.clear_until()), course.stops
         last = self.itinerary.waypoints[self.itinerary.index + len(stops) - 1]
-        is_whole = stops and self.lookout.blocked_at == math.inf
+        is_whole = stops and self.tracker.blocked_at == math.inf
         orientation = last.orientation if is_whole else None
         return Plan(self.frame, points, orientation, stops[0].leg if stops else None)
 
     @property
     def revision(self) -> object:
         """It changes whenever `plan` does, other than by the drone's own progress."""
-        return self.lookout.course and (self.lookout.course, round(self.lookout.clear_until(), 2))
+        return self.tracker.course and (self.tracker.course, round(self.tracker.clear_until(), 2))
 
     def lead_in(self) -> Course | None:
         """The stretch in which the drone could stop, for a new goal to begin with."""
-        return self.lookout.lead_in(self._replanner.seconds)
+        return self.tracker.lead_in(self._replanner.seconds)
 
     def left(self) -> tuple[float, float]:
         """Metres and seconds to the end of the flight."""
-        itinerary, course, speed = self.itinerary, self.lookout.course, self._settings.speed
+        itinerary, course, speed = self.itinerary, self.tracker.course, self._settings.speed
         if itinerary.finished:
             return 0.0, 0.0
         if course is not None and course.stops:
             return itinerary.left(len(course.stops), course.path.length - course.done, speed)
         goal = itinerary.waypoints[itinerary.index].position
-        return itinerary.left(1, math.dist(self.lookout.fix.position, goal), speed)
+        return itinerary.left(1, math.dist(self.tracker.fix.position, goal), speed)
 
     def hindrance(self) -> PlanningError | None:
         """What keeps the drone from its next waypoint; None if at most it waits for the planner."""
         if failure := self._replanner.failures.get(self.itinerary.index):
             return failure.error
-        if (course := self.lookout.course) and course.stops:
-            if not self.lookout.clear_legs():
+        if (course := self.tracker.course) and course.stops:
+            if not self.tracker.clear_legs():
                 return NoPath("the way ahead is blocked")
             if course.stops[0].leg.meets_edge:
                 return GoalOutsideMap("it lies beyond the edge of the map")
         return None
 
+    def _planned_legs(self, validator: Validator) -> list[Leg]:
+        """The legs that came with the goal, if each ends at its waypoint and none on the ground."""
+        planned, tolerance = self._goal.planned, self._goal.tolerance
+        legs = planned.result() if planned and planned.done() else []
+        for leg, (end, *_) in zip(legs, self.itinerary.waypoints, strict=False):
+            if (
+                math.dist(leg.points[-1], end) > tolerance
+                or self._heights.approach(validator, end) != end
+            ):
+                return []
+        return [self._marked(leg, index) for index, leg in enumerate(legs)]
+
     def _marked(self, leg: Leg, waypoint: int) -> Leg:
         return leg._replace(halts=self.itinerary.halts_at(waypoint))
 
     def _take_leg(self, now: float) -> None:
-        lookout, index = self.lookout, self.itinerary.index
-        if (taken := self._replanner.take(lookout.course, now)) is None:
+        tracker, index = self.tracker, self.itinerary.index
+        if (taken := self._replanner.take(tracker.course, now)) is None:
             return
         need, leg = taken
         # A leg from the drone itself is no use if the drone has flown on along its old path.
         has_left = (
-            lookout.course and math.dist(leg.points[0], lookout.fix.position) > 2 * LEAST_ROOM
+            tracker.course and math.dist(leg.points[0], tracker.fix.position) > 2 * LEAST_ROOM
         )
         if need.waypoint >= index and not (need.joint is None and has_left):
-            before = lookout.course or lookout.abandoned or Course(leg.points[:1])
+            before = tracker.course or tracker.abandoned or Course(leg.points[:1])
             course = before.with_leg(
                 need.waypoint - index, need.joint, self._marked(leg, need.waypoint)
             )
-            lookout.take(course, leg.in_ground if need.joint is None else None)
+            tracker.take(course, leg.in_ground if need.joint is None else None)
             self._adrift_since = math.inf
             self._looked_for = index if need.to_look else self._looked_for
 
     def _pass_waypoints(self, now: float) -> Iterator[Waypoint]:
-        course = self.lookout.course
+        course = self.tracker.course
         while course and course.stops and now >= self.itinerary.dwell_until:
             if not self._has_come_to(course, course.stops[0], now):
                 break
             self._near_since = math.inf
             yield self.itinerary.reach(course.stops.popleft().leg.points[-1], now)
-        self.lookout.check()
+        self.tracker.check()
 
     def _has_come_to(self, course: Course, stop: Stop, now: float) -> bool:
         left = stop.along - course.done
         if stop.leg.meets_edge or not stop.leg.halts:
             return left <= CLOSE_ENOUGH and not stop.leg.meets_edge
-        apart = math.dist(self.lookout.fix.position, stop.leg.points[-1])
+        apart = math.dist(self.tracker.fix.position, stop.leg.points[-1])
         tolerance = max(self._settings.goal_tolerance, CLOSE_ENOUGH / 2)
         if apart > tolerance or left > 2 * tolerance:
             self._near_since = math.inf
@@ -176,17 +187,17 @@ class Navigator:
             failure is not None
             and isinstance(failure.error, (*_UNREACHABLE, StartBlocked))
             and now - self._looked >= _LOOK_SECONDS
-            and len(self.lookout.validator.sensed.boxes) > 0
+            and len(self.tracker.validator.sensed.boxes) > 0
         )
 
     def _back_off_to_look(self, state: MapState, now: float) -> None:
-        lookout, course, index = self.lookout, self.lookout.course, self.itinerary.index
-        if course and course.stops and self._is_worth_a_look(now) and not lookout.stretch():
+        tracker, course, index = self.tracker, self.tracker.course, self.itinerary.index
+        if course and course.stops and self._is_worth_a_look(now) and not tracker.stretch():
             self._looked, in_view = now, state.with_sensed(self._sensors.in_view()).validator
             leg = course.path.between(course.done, course.stops[0].along)
-            if in_view.is_safe(leg) and (back := lookout.way_back(_LOOK_METRES)):
+            if in_view.is_safe(leg) and (back := tracker.way_back(_LOOK_METRES)):
                 _log.info("What blocks the way is out of the sensor's view; backing off to look")
-                lookout.take(back, 0.0)
+                tracker.take(back, 0.0)
                 failures, self._looked_for = self._replanner.failures, index
                 failures[index] = failures[index]._replace(since=now)
 
@@ -196,44 +207,44 @@ class Navigator:
             return
         if now - failure.since >= min(_SKIP_SECONDS, self._settings.wait_timeout / 2):
             _log.warning("Skipping %s: %s", itinerary.name(), failure.error)
-            self.lookout.take(self.lead_in())
+            self.tracker.take(self.lead_in())
             itinerary.skip()
             if len(itinerary.skipped) == len(itinerary.waypoints):
                 raise failure.error
 
     def _needs(self, now: float) -> Iterator[Need]:
         """What is worth planning, the most pressing first."""
-        lookout, index, waypoints = self.lookout, self.itinerary.index, self.itinerary.waypoints
-        course = lookout.course
-        is_planless = not (course and (course.stops or lookout.stretch()))
+        tracker, index, waypoints = self.tracker, self.itinerary.index, self.itinerary.waypoints
+        course = tracker.course
+        is_planless = not (course and (course.stops or tracker.stretch()))
         if is_planless and self._looked_for != index and self._is_worth_a_look(now):
             yield Need(index, None, to_look=True)
         if course is None:
             self._adrift_since = min(self._adrift_since, now)
-            if lookout.at_rest or now - self._adrift_since > _REST_SECONDS:
+            if tracker.at_rest or now - self._adrift_since > _REST_SECONDS:
                 yield Need(index, None)
             return
-        clear, planned = lookout.clear_legs(), len(course.stops)
-        joint = lookout.commitment(self._replanner.seconds)
+        clear, planned = tracker.clear_legs(), len(course.stops)
+        joint = tracker.commitment(self._replanner.seconds)
         if not clear:
-            yield Need(index, None if lookout.at_rest and not lookout.stretch() else joint)
+            yield Need(index, None if tracker.at_rest and not tracker.stretch() else joint)
             return
         if may_be_bettered(course, min(joint, course.stops[0].along), waypoints[index].position):
             yield Need(index, min(joint, course.stops[0].along), optional=True)
         is_short = planned < min(LEGS_AHEAD, len(waypoints) - index)
-        if lookout.blocked_at < math.inf and clear < planned:
+        if tracker.blocked_at < math.inf and clear < planned:
             yield Need(index + clear, max(course.start_of(clear), joint))
         elif is_short and not course.stops[-1].leg.meets_edge:
             yield Need(index + planned, course.path.length)
 
     def _replan(self, state: MapState, now: float) -> None:
-        lookout, replanner, index = self.lookout, self._replanner, self.itinerary.index
-        validator, course = lookout.validator, lookout.course
-        replanner.settle(course, index, index + lookout.clear_legs())
+        tracker, replanner, index = self.tracker, self._replanner, self.itinerary.index
+        validator, course = tracker.validator, tracker.course
+        replanner.settle(course, index, index + tracker.clear_legs())
         need = next((n for n in self._needs(now) if replanner.is_due(n, validator, now)), None)
         if need is None:
             return
-        start = lookout.fix.position
+        start = tracker.fix.position
         if course is not None and need.joint is not None:
             start = course.path.at(need.joint)
         goal, tolerance = self.itinerary.waypoints[need.waypoint].position, self._goal.tolerance

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from grid_planner.compiled import Array
-from map_monitor.transforms import Quaternion, matrix_of, rotation_of
 from offload_core.clock import Clock, lateness
 from offload_core.codes import NoPose
+from offload_core.transforms import Quaternion, matrix_of, rotation_of
 from offload_flight.polyline import Point
 from offload_flight.settings import PoseSettings
 

@@ -113,8 +113,6 @@ class Replanner:
 
     def _fail(self, waypoint: int, error: Exception, now: float) -> None:
         last = self.failures.get(waypoint)
-        if not isinstance(error, PlanningError) and last is None:
-            _log.error("A leg could not be planned", exc_info=error)
         known = as_planning_error(error).with_traceback(None)
         self.failures[waypoint] = Failure(known, last.since if last else now)
 

@@ -209,12 +209,12 @@ class Supervisor:
             self._last_fault = repr(error)
             _log.exception("The flight could not be checked, so the drone holds")
         reason = f"the flight could not be checked: {error!r}"
-        return _Decision(State.WAITING, reason, cause=as_planning_error(error))
+        return _Decision(State.WAITING, reason, cause=PlanningError(repr(error)))
 
     def _with_timeouts(self, flight: _Flight, decision: _Decision, now: float) -> _Decision:
         """No wait lasts for ever, nor does flying that gets nowhere."""
         state, reason, _, cause = decision
-        flown = flight.navigator.lookout.flown if flight.navigator else 0.0
+        flown = flight.navigator.tracker.flown if flight.navigator else 0.0
         is_untimed = cause is None and state is not State.FLYING
         if is_untimed or flown >= flight.flown + _HEADWAY:
             flight.flown, flight.moved_at = flown, now

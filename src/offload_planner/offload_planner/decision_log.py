@@ -14,12 +14,11 @@ from pathlib import Path
 import numpy as np
 
 from grid_planner import Grid, PlanningError
-from offload_core import stored
+from map_monitor.thumbnail import thumbnail
+from offload_core.backend import ServerStatus
 from offload_core.codes import code_of
-from offload_core.place import ServerStatus
-from offload_core.thumbnail import thumbnail
-from offload_planner.dispatcher import Decision
-from offload_planner.summary import attempts_of
+from offload_planner import stored
+from offload_planner.decision import Decision
 
 FILE_NAME = "decisions.sqlite"
 VERSION = 1
@@ -48,7 +47,7 @@ FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 _THUMBNAIL_SIDE = 400
 _MAP_SECONDS = 60.0  # between pictures of a map that keeps changing
 _LINK_SECONDS = 1.0
-_MOST_PATH_POINTS = 500
+_MAX_PATH_POINTS = 500
 _FULL = 0.8  # of the bound; the rest is room for the journal
 _log = logging.getLogger(__name__)
 
@@ -121,25 +120,27 @@ class DecisionLog:
         if isinstance(outcome, PlanningError):
             result = "", code_of(outcome), str(outcome), None
         else:
-            points = outcome.answer.route.points[:, :2]
-            rows = np.linspace(0, len(points) - 1, min(len(points), _MOST_PATH_POINTS)).round()
+            route = decision.route(outcome)
+            points = route.points[:, :2]
+            rows = np.linspace(0, len(points) - 1, min(len(points), _MAX_PATH_POINTS)).round()
             path = points[rows.astype(int)].astype("<f8").tobytes()
-            result = outcome.planned_by, 0, "", outcome.answer.route.cost
+            result = outcome.planned_by, 0, "", route.cost
         picture = self._picture(database, situation.map.planner.grid, decision.time)
-        inputs = *request.start[:2], *request.goal[:2], situation.map.occupancy, situation.depth
+        start, goal = request.job.ends
+        inputs = *start[:2], *goal[:2], situation.map.occupancy, situation.depth
         number = _add(
             database,
             "decisions",
             *(None, decision.time, picture, decision.policy, request.urgent, *map(float, inputs)),
             *(
-                decision.choice.favourite,
+                decision.choice.preferred,
                 *result,
                 decision.decision_seconds,
                 decision.total_seconds,
                 path,
             ),
         )
-        for attempt in attempts_of(decision):
+        for attempt in decision.summaries():
             _add(database, "attempts", number, *attempt)
 
     def _picture(self, database: sqlite3.Connection, grid: Grid, now: float) -> int:

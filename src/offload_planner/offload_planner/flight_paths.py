@@ -6,12 +6,14 @@ import functools
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from offload_core.place import Request
-from offload_core.settings import DecisionSettings
+from offload_core.backend import Request
+from offload_core.jobs import PathJob
 from offload_flight.goal import Leg
 from offload_flight.legs import LegRequest, plan_leg
 from offload_flight.polyline import Point, point_of
-from offload_planner.dispatcher import Dispatcher, Outcome
+from offload_planner.dispatcher import Dispatcher
+from offload_planner.hedged_request import Outcome
+from offload_planner.settings import DecisionSettings
 
 
 class FlightPaths:
@@ -27,13 +29,13 @@ class FlightPaths:
 
     def _find(self, start: Point, goal: Point, terms: LegRequest) -> Leg:
         began, settings = time.monotonic(), self._settings
-        flags = terms.urgent, settings.shorten, terms.tolerance
-        request = Request(start, goal, began + settings.timeout, *flags)
-        outcome = self._dispatcher.submit(request, terms.cancel, on=terms.map).result()
+        job = PathJob(start, goal, settings.shorten, terms.tolerance)
+        request = Request(job, began + settings.timeout, terms.urgent)
+        outcome = self._dispatcher.run(request, terms.cancel, on=terms.map)
         return leg_of(outcome, time.monotonic() - began)
 
 
 def leg_of(outcome: Outcome, seconds: float) -> Leg:
     """A request's path as a leg to fly."""
-    points = list(map(point_of, outcome.answer.route.points.tolist()))
+    points = list(map(point_of, outcome.answer.result.points.tolist()))
     return Leg(points, outcome.planned_by, seconds)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from offload_core.settings import EnergySettings
+from offload_planner.settings import EnergySettings
 
 
 class Objective(NamedTuple):
     """Each term is divided by what planning on the drone would take. As that is the same for every
-    place, costs here are left multiplied by its time, and so are in seconds.
+    backend, costs here are left multiplied by its time, and so are in seconds.
 
     Energy is always an estimate: stated power × predicted time.
     """
@@ -35,7 +35,5 @@ class Objective(NamedTuple):
         return 1 - self.energy_weight, self.energy_weight / self.cpu_power
 
     def cost(self, seconds: float, joules: float) -> float:
-        if not self.energy_weight:
-            return seconds
         a_second, a_joule = self.weights
         return a_second * seconds + a_joule * joules

@@ -7,19 +7,19 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 
-from offload_planner.dispatcher import Decision
+from offload_planner.decision import Decision
 
 # Long enough that the answer has left before this thread competes for the interpreter.
 _DELAY_SECONDS = 0.02
 _IDLE_SECONDS = 2.0  # consumers are called this often even with nothing, to sample the link
-_MOST_WAITING = 10_000
+_MAX_WAITING = 10_000
 _log = logging.getLogger(__name__)
 
 
 class Recorder:
     def __init__(self, *consumers: Callable[[Sequence[Decision]], object]) -> None:
         self._consumers = consumers
-        self._waiting: collections.deque[Decision] = collections.deque(maxlen=_MOST_WAITING)
+        self._waiting: collections.deque[Decision] = collections.deque(maxlen=_MAX_WAITING)
         self._arrived, self._closed = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()

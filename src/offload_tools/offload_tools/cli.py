@@ -7,7 +7,7 @@ import importlib
 import sys
 from typing import NoReturn
 
-from offload_core.process import run_and_exit
+from offload_planner.process import run_and_exit
 
 COMMANDS = {
     "demo": "Run the whole system on this machine, over an emulated link",

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from cloud_bridge.settings import LinkSettings, ServerSettings
 from grid_planner.settings import PlannerSettings, Settings
 from map_monitor.settings import MapSettings, SensorSettings
-from offload_core import settings
+from mos_monitor.settings import MeterSettings
 from offload_flight.settings import FlightSettings, PoseSettings
+from offload_planner import settings
 
 _GROUPS: dict[str, type[Settings]] = {
     "The search": PlannerSettings,
-    "Servers and links": settings.LinkSettings,
+    "Servers and links": LinkSettings,
+    "The link monitor": MeterSettings,
     "Deciding": settings.DecisionSettings,
     "Energy": settings.EnergySettings,
     "The map": MapSettings,
@@ -19,7 +22,7 @@ _GROUPS: dict[str, type[Settings]] = {
     "The pose": PoseSettings,
     "Flight": FlightSettings,
     "Actions": settings.NodeSettings,
-    "`offload serve`": settings.ServerSettings,
+    "`offload serve`": ServerSettings,
 }
 _INTRODUCTION = """# Settings
 

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from grid_planner.files import read_at_most
 from offload_core.codes import InvalidRequest
 
 LARGEST_BYTES = 8 << 20
-_MOST_TITLE_LINES = 100
+_MAX_TITLE_LINES = 100
 _DELIMITERS = ("\t", ";", ",", " ")
 _NOT_BLANK = re.compile(r"^[ ,;\t]*[^ ,;\t\n].*", re.MULTILINE)
 _UNIT = re.compile(r"\s*[(\[](.*)[)\]]$")
@@ -30,14 +31,13 @@ class _Layout(NamedTuple):
 
 
 def read_text(file: Path) -> str:
-    with file.open("rb") as stream:
-        data = stream.read(LARGEST_BYTES + 1)
-    if len(data) > LARGEST_BYTES:
-        raise InvalidRequest(f"{file}: it is past the limit of {LARGEST_BYTES >> 20} MB")
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        text = read_at_most(file, LARGEST_BYTES).decode("utf-8-sig")
+        return text.replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:
         raise InvalidRequest(f"{file}: it is not UTF-8 text; save it as CSV UTF-8") from None
+    except ValueError as error:
+        raise InvalidRequest(f"{file}: {error}") from None
 
 
 def read_table(
@@ -45,7 +45,7 @@ def read_table(
 ) -> list[dict[str, float]]:
     """The header may have a title above it. With no header, the columns come in this order."""
     names = [*needed, *optional]
-    lines = list(itertools.islice(_lines(read_text(file)), _MOST_TITLE_LINES + most_rows + 1))
+    lines = list(itertools.islice(_lines(read_text(file)), _MAX_TITLE_LINES + most_rows + 1))
     try:
         first, layout = _find_header(lines, needed, names) or _assume_header(lines, needed, names)
         if len(lines) - first > most_rows:
@@ -81,7 +81,7 @@ def _find_header(
     lines: list[Line], needed: Sequence[str], names: list[str]
 ) -> tuple[int, _Layout] | None:
     """With the index of the line that follows it."""
-    for index, (number, line) in enumerate(lines[:_MOST_TITLE_LINES]):
+    for index, (number, line) in enumerate(lines[:_MAX_TITLE_LINES]):
         for delimiter in _DELIMITERS:
             cells = [cell.lower() for cell in _cells(line[:4096].lstrip("# "), delimiter)]
             heads = [_UNIT.sub("", cell).replace(" ", "_") for cell in cells]

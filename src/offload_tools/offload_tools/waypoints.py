@@ -9,12 +9,12 @@ from typing import Any
 
 import yaml
 
+from offload_core.backend import MAX_WAYPOINTS
 from offload_core.codes import InvalidRequest
-from offload_core.settings import MOST_WAYPOINTS
 from offload_tools.tables import read_table, read_text
 
-_MOST_NESTING = 6
-_MOST_EVENTS = 20 * MOST_WAYPOINTS  # keys, values and brackets
+_MAX_NESTING = 6
+_MAX_EVENTS = 20 * MAX_WAYPOINTS  # keys, values and brackets
 
 
 def read_waypoints(file: Path) -> list[tuple[float, ...]]:
@@ -23,7 +23,7 @@ def read_waypoints(file: Path) -> list[tuple[float, ...]]:
     if file.suffix.lower() in (".yaml", ".yml"):
         points = _read_yaml(file)
     else:
-        rows = read_table(file, ("x", "y"), ("z",), most_rows=MOST_WAYPOINTS)
+        rows = read_table(file, ("x", "y"), ("z",), most_rows=MAX_WAYPOINTS)
         points = [tuple(row.values()) for row in rows]
     if len({len(point) for point in points}) > 1:
         raise InvalidRequest(f"{file}: some waypoints have a z, and some have none")
@@ -62,7 +62,7 @@ def _check_size(text: str) -> None:
         opens = isinstance(event, yaml.CollectionStartEvent)
         depth += opens - isinstance(event, yaml.CollectionEndEvent)
         entries += opens or depth <= 1 or isinstance(event, yaml.AliasEvent)
-        if depth > _MOST_NESTING or entries > MOST_WAYPOINTS + 100 or count > _MOST_EVENTS:
+        if depth > _MAX_NESTING or entries > MAX_WAYPOINTS + 100 or count > _MAX_EVENTS:
             raise yaml.YAMLError(
-                f"it is past the limit of {MOST_WAYPOINTS:,} waypoints, nested {_MOST_NESTING} deep"
+                f"it is past the limit of {MAX_WAYPOINTS:,} waypoints, nested {_MAX_NESTING} deep"
             )

@@ -14,7 +14,8 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Float64
 
-from grid_planner import Grid, InvalidMap, load_map, voxel_files
+from grid_planner import Grid, InvalidMap, load_map
+from grid_planner.maps import voxel_files
 from map_monitor.keeper import MapKeeper
 from map_monitor.settings import MapSettings
 from offload_core.ros import messages

@@ -7,7 +7,6 @@ keeps a future for every goal ever sent, and walks through them all on each even
 from __future__ import annotations
 
 import threading
-import time
 import uuid
 from concurrent.futures import Future
 from typing import Any, NamedTuple
@@ -19,8 +18,8 @@ from unique_identifier_msgs.msg import UUID
 
 from offload_core.cancellation import Cancellation
 from offload_core.codes import Refused
-from offload_core.futures import settle
-from offload_core.ros.action_server import Feedback
+from offload_core.futures import settle, wait_until
+from offload_core.ros.action_server import DEEP_ACTION_QUEUES, Feedback
 
 
 class _Call(NamedTuple):
@@ -39,13 +38,11 @@ class FutureActionClient(ActionClient):
         # Both are by the number of the request that is waiting for its response.
         self._offered: dict[int, _Call] = {}
         self._accepted: dict[int, _Call] = {}
-        super().__init__(node, kind, name)
+        super().__init__(node, kind, name, **DEEP_ACTION_QUEUES)
 
     def ready(self, seconds: float = 0.0) -> bool:
-        deadline = time.monotonic() + seconds
-        while not (ready := self.server_is_ready()) and time.monotonic() < deadline:
-            time.sleep(0.02)
-        return ready
+        """Whether the server is there, or comes within that time."""
+        return wait_until(self.server_is_ready, seconds)
 
     def send(
         self, goal: Any, cancel: Cancellation | None = None, feedback: Feedback | None = None

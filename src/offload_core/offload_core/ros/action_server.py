@@ -20,15 +20,22 @@ from action_msgs.msg import GoalInfo, GoalStatus
 from rclpy.action.server import ActionServer, GoalEvent, ServerGoalHandle
 from rclpy.node import Node
 
+from grid_planner import PlanningError
 from offload_core.cancellation import Cancellation
+from offload_core.codes import code_of
+from offload_core.futures import attempted, mapped
 from offload_core.ros.responses import respond
+from offload_core.ros.services import DEEP_QUEUE
 
 Feedback = Callable[[Any], None]
-# Given a goal, starts the work. Its future ends with the result message, whatever happens.
+# Given a goal, starts the work. Its future ends with the result message.
 Begin = Callable[[Any, Cancellation, Feedback], Future[Any]]
 
+DEEP_ACTION_QUEUES = {
+    f"{name}_service_qos_profile": DEEP_QUEUE for name in ("goal", "result", "cancel")
+}
 _LISTED_SECONDS = 0.02
-_MOST_RESULTS = 4096
+_MAX_RESULTS = 4096
 
 
 @dataclass
@@ -45,7 +52,14 @@ class FutureActionServer(ActionServer):
         self._guard = threading.Lock()
         self._active: dict[bytes, _Goal] = {}
         self._results: collections.OrderedDict[bytes, tuple[float, Any]] = collections.OrderedDict()
-        super().__init__(node, kind, name, lambda _handle: None, result_timeout=_LISTED_SECONDS)
+        super().__init__(
+            node,
+            kind,
+            name,
+            lambda _handle: None,
+            result_timeout=_LISTED_SECONDS,
+            **DEEP_ACTION_QUEUES,
+        )
 
     def handle(self, taken_data: dict[str, Any]) -> float | None:
         """Returns the seconds after which it must be called again, even with nothing."""
@@ -73,12 +87,18 @@ class FutureActionServer(ActionServer):
                     )
                 self._goal_handles[key] = handle
                 goal = self._active[key] = _Goal(handle)
-        self._send(self._handle.send_goal_response, header, response)
+        respond(self._handle.send_goal_response, self._lock, (header, response))
         if response.accepted:
             handle._goal_handle.update_goal_state(GoalEvent.EXECUTE)
             self._list_at = self._list_at or time.monotonic() + _LISTED_SECONDS
-            work = self._begin(request.goal, goal.cancel, handle.publish_feedback)
+            work = attempted(
+                lambda: self._begin(request.goal, goal.cancel, handle.publish_feedback)
+            )
+            work = mapped(work, lambda result: result, self._failure)
             work.add_done_callback(lambda _: self._finish(key, work.result()))
+
+    def _failure(self, error: PlanningError) -> Any:
+        return self._action_type.Result(error_code=code_of(error), error_msg=str(error))
 
     def _list_active(self) -> float | None:
         """Most goals end within milliseconds, and each status costs every client a turn."""
@@ -99,7 +119,7 @@ class FutureActionServer(ActionServer):
             stopping = [self._active[bytes(info.goal_id.uuid)] for info in response.goals_canceling]
             for goal in stopping:
                 goal.handle._update_state(GoalEvent.CANCEL_GOAL)
-        self._send(self._handle.send_cancel_response, header, response)
+        respond(self._handle.send_cancel_response, self._lock, (header, response))
         for goal in stopping:
             goal.cancel.set()
 
@@ -111,7 +131,7 @@ class FutureActionServer(ActionServer):
                 return
             kept = self._results.get(key)
         response = kept[1] if kept else self._services.GetResultService.Response()
-        self._send(self._handle.send_result_response, header, response)
+        respond(self._handle.send_result_response, self._lock, (header, response))
 
     def _finish(self, key: bytes, result: Any) -> None:
         with self._guard:
@@ -123,11 +143,8 @@ class FutureActionServer(ActionServer):
                 status, conclude = GoalStatus.STATUS_ABORTED, goal.handle.abort
             response = self._services.GetResultService.Response(status=status, result=result)
             for header in goal.askers:
-                self._send(self._handle.send_result_response, header, response)
+                respond(self._handle.send_result_response, self._lock, (header, response))
             conclude()
             self._results[key] = now + self._keep_seconds, response
-            while len(self._results) > _MOST_RESULTS or next(iter(self._results.values()))[0] < now:
+            while len(self._results) > _MAX_RESULTS or next(iter(self._results.values()))[0] < now:
                 self._results.popitem(last=False)
-
-    def _send(self, send: Callable[[Any, Any], None], header: Any, response: Any) -> None:
-        respond(send, self._lock, (header, response))

@@ -11,15 +11,17 @@ from builtin_interfaces.msg import Duration, Time
 from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
 from nav_msgs.msg import OccupancyGrid, Path
 from offload_interfaces import msg
+from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
 from grid_planner import Grid, InvalidMap
 from grid_planner.compiled import Array
-from grid_planner.grid import check_size
-from offload_core.place import ServerStatus
+from grid_planner.maps.grid import check_size
+from offload_core.backend import ServerStatus
+from offload_core.transforms import rotation_of
 
-MOST_CLOUD_POINTS = 20_000_000
+MAX_CLOUD_POINTS = 20_000_000
 _LEVEL_TOLERANCE = 1e-6
 _FLOATS = {PointField.FLOAT32: "f4", PointField.FLOAT64: "f8"}
 
@@ -30,7 +32,7 @@ def grid_of(message: OccupancyGrid) -> Grid:
     if len(message.data) != info.width * info.height:
         raise InvalidMap(f"a map of {info.width} x {info.height} has {len(message.data)} cells")
     turn = info.origin.orientation
-    if not math.hypot(turn.x, turn.y) <= _LEVEL_TOLERANCE:
+    if not (math.hypot(turn.x, turn.y) <= _LEVEL_TOLERANCE and math.isfinite(turn.z + turn.w)):
         raise InvalidMap("the map's origin is tilted or not a number; it may only have a yaw")
     cells = np.frombuffer(message.data, np.int8).reshape(info.height, info.width)
     # The shortest decimal of the single-precision number is what the map's author wrote.
@@ -74,28 +76,32 @@ def pose_stamped(xyz: Any, frame: str) -> PoseStamped:
 
 
 def yaw_of(turn: Quaternion) -> float:
-    x, y, z, w = turn.x, turn.y, turn.z, turn.w
-    return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+    """Radians anticlockwise from x. A quaternion that was never filled in is no turn."""
+    x, y, _ = rotation_of(quaternion_of(turn)).apply((1, 0, 0))
+    return math.atan2(y, x)
 
 
 def facing(yaw: float) -> Quaternion:
-    return Quaternion(z=math.sin(yaw / 2), w=math.cos(yaw / 2))
+    """A level orientation with that yaw."""
+    return quaternion(Rotation.from_rotvec((0, 0, yaw)).as_quat())
 
 
 def path(points: Array, frame: str, stamp: Time, last_orientation: Quaternion | None) -> Path:
-    """Each pose faces the next. It is only to be sent, not changed."""
+    """A path whose poses each face the next. It is only to be sent, not changed."""
     header = Header(frame_id=frame, stamp=stamp)
-    rows = points.tolist()
+    steps, turns = (
+        np.diff(points[:, :2], axis=0, append=points[-1:, :2]),
+        np.zeros((len(points), 3)),
+    )
+    turns[:, 2] = np.arctan2(steps[:, 1], steps[:, 0])
     poses, new = [], object.__new__
-    # The generated constructors build and drop a default for each field, at ten times the cost.
-    for row, ahead in zip(rows, [*rows[1:], rows[-1]], strict=True):
+    # The generated constructors build and drop a default for each field, which is slow.
+    for row, xyzw in zip(
+        points.tolist(), Rotation.from_rotvec(turns).as_quat().tolist(), strict=True
+    ):
         position, turn, pose, stamped = new(Point), new(Quaternion), new(Pose), new(PoseStamped)
-        half_yaw = math.atan2(ahead[1] - row[1], ahead[0] - row[0]) / 2
         position._x, position._y, position._z = (*row, 0.0)[:3]
-        turn._x = 0.0
-        turn._y = 0.0
-        turn._z = math.sin(half_yaw)
-        turn._w = math.cos(half_yaw)
+        turn._x, turn._y, turn._z, turn._w = xyzw
         pose._position, pose._orientation = position, turn
         stamped._header, stamped._pose = header, pose
         poses.append(stamped)
@@ -121,9 +127,9 @@ def cloud_points(message: PointCloud2) -> Array:
     row_step = message.row_step
     if not width * step <= row_step <= len(data) // max(height, 1):
         row_step = width * step
-    if height * width > MOST_CLOUD_POINTS:
+    if height * width > MAX_CLOUD_POINTS:
         raise InvalidMap(
-            f"a point cloud has {height * width:,} points; the limit is {MOST_CLOUD_POINTS:,}"
+            f"a point cloud has {height * width:,} points; the limit is {MAX_CLOUD_POINTS:,}"
         )
     if not 0 < height * row_step <= len(data):
         raise InvalidMap(

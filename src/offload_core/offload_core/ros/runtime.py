@@ -18,8 +18,8 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from grid_planner import InvalidSetting
-from offload_core.parameter_files import names_in
 from offload_core.ros.action_loop import Action, ActionLoop
+from offload_core.ros.parameter_files import names_in
 
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 _PROFILES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")

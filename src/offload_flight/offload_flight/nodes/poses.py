@@ -17,11 +17,11 @@ from grid_planner import PlanningError
 from grid_planner.compiled import Array
 from map_monitor.sensed_layer import Scan
 from map_monitor.settings import SensorSettings
-from map_monitor.transforms import matrix_of, mount_of, parts_of, rotation_of
 from offload_core.clock import lateness
 from offload_core.codes import NoPose, WrongFrame
 from offload_core.ros import messages
 from offload_core.ros.clock import RosClock
+from offload_core.transforms import matrix_of, mount_of, parts_of, rotation_of
 from offload_flight.polyline import point_of
 from offload_flight.pose_track import Fix, PoseTrack
 from offload_flight.settings import PoseSettings

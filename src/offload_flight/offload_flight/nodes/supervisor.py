@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from typing import Any
 
 from geometry_msgs.msg import Pose, PoseStamped
 from offload_interfaces import msg
@@ -13,18 +15,21 @@ from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 from grid_planner import PlanningError
+from map_monitor.keeper import MapState
 from offload_core.cancellation import Cancellation
 from offload_core.codes import InvalidRequest, code_of
 from offload_core.futures import failed, mapped
-from offload_core.place import check_tolerance
+from offload_core.jobs.path import check_tolerance
 from offload_core.ros import messages
 from offload_core.ros.action_server import Feedback, FutureActionServer
 from offload_core.ros.clock import Ticker
 from offload_core.ros.services import serve
-from offload_flight.goal import Ending, Goal, Waypoint
+from offload_flight.goal import Ending, Goal, Leg, Waypoint
+from offload_flight.heights import Heights
 from offload_flight.itinerary import check_waypoint_count
 from offload_flight.nodes.outputs import FlightOutputs
 from offload_flight.nodes.poses import Poses
+from offload_flight.polyline import Point
 from offload_flight.settings import FlightSettings
 from offload_flight.supervisor import PERIOD, Supervisor, World
 
@@ -41,7 +46,7 @@ class SupervisorNode:
         frame: str,
         result_timeout: int,
     ) -> None:
-        self._poses = poses
+        self._poses, self._settings = poses, settings
         self.outputs = FlightOutputs(node, world.clock, frame)
         self._ticker = Ticker(poses.clock, PERIOD, lambda: self.supervisor.tick())
         self.supervisor: Supervisor = Supervisor(world, settings, self.outputs, self._ticker.wake)
@@ -58,6 +63,33 @@ class SupervisorNode:
     def close(self) -> None:
         self._ticker.close()
         self.supervisor.stop("the planner is shutting down")
+
+    def follow(
+        self,
+        poses: Sequence[PoseStamped],
+        legs: Future[list[Leg]],
+        cancel: Cancellation,
+        **terms: Any,
+    ) -> None:
+        """Fly through the poses of a request with `follow`, whose legs are being planned."""
+
+        def waypoints(frame: str) -> list[Waypoint]:
+            return [_waypoint_at(self._poses.in_frame(pose, frame)) for pose in poses]
+
+        self.supervisor.start(Goal(waypoints, planned=legs, **terms), cancel)
+
+    def take_off(self, state: MapState, start: Point, ends: Sequence[Point]) -> Point:
+        """Where such a request's path begins: its start, or the top of the climb from there.
+
+        Raises `GoalOutsideMap` if one of its ends is too low or too high to be flown to.
+        """
+        if not all(math.isfinite(value) for point in (start, *ends) for value in point):
+            return start  # the search will refuse it
+        heights = Heights.of_flight(state, start, self._settings.takeoff_height)
+        for end in ends:
+            heights.check("the waypoint" if len(ends) > 1 else "the goal", end)
+        height = heights.climb_height(state.validator, start, ends[0])
+        return heights.climb(state.validator, start, height)[0]
 
     def _trigger(self, command: Callable[[], bool], _request: object) -> Trigger.Response:
         # Stopping a drone that has no flight has done what was asked.
@@ -93,14 +125,14 @@ class SupervisorNode:
 
     def _waypoints(self, waypoints: Sequence[msg.Waypoint], frame: str) -> list[Waypoint]:
         return [
-            waypoint_at(self._poses.in_frame(each.pose, frame))._replace(
+            _waypoint_at(self._poses.in_frame(each.pose, frame))._replace(
                 use_yaw=each.use_yaw, dwell=each.dwell, name=each.name
             )
             for each in waypoints
         ]
 
 
-def waypoint_at(pose: Pose) -> Waypoint:
+def _waypoint_at(pose: Pose) -> Waypoint:
     """A waypoint that is only passed through."""
     return Waypoint(messages.point_of(pose), messages.quaternion_of(pose.orientation))
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from grid_planner.compiled import Array
-from offload_core.place import LOCAL, TIERS
+from offload_core.backend import LOCAL, TIERS
 from offload_planner.missions.assignment import Problem, best_partition, cost_of
 from offload_planner.missions.boosted import Boosted, adaboost
 from offload_planner.missions.partitions import partitions
@@ -62,7 +62,7 @@ class Phypo:
         self.amp.predict(features[0])  # loads its kernel
 
     def assign(self, problem: Problem, tiers: Sequence[str]) -> Array:
-        """Place 0 is the drone. Each tier is stood for by its quickest place."""
+        """Backend 0 is the drone. Each tier is stood for by its quickest place."""
         alone = problem.seconds.sum(axis=0) / problem.cores
         ranked = np.argsort(alone + problem.delay).tolist()
         places = [next((p for p in ranked if tiers[p] == tier), None) for tier in ALL_TIERS]

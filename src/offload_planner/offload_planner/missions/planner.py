@@ -2,144 +2,139 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from grid_planner import NoPath, Planner, PlanningError, Route
+from grid_planner import NoPath, PlanningError, Route, TimedOut
 from grid_planner.compiled import Array
-from grid_planner.sensed import Slab
+from grid_planner.maps.sensed import Slab
+from map_monitor.keeper import MapState
+from offload_core.backend import LOCAL, MAX_WAYPOINTS, Request
 from offload_core.cancellation import Cancellation
-from offload_core.codes import InvalidRequest, LegFailed, NoWaypoints, Refused, as_planning_error
-from offload_core.futures import settle
-from offload_core.place import Request
-from offload_core.settings import MOST_WAYPOINTS, DecisionSettings
-from offload_planner.dispatcher import MOST_ATTEMPTS, Dispatcher, Outcome
+from offload_core.codes import BadAnswer, InvalidRequest, LegFailed, NoWaypoints
+from offload_core.jobs import PathJob
+from offload_planner.decision import Decision
+from offload_planner.dispatcher import MAX_ROUNDS, Dispatcher
+from offload_planner.hedged_request import Outcome
 from offload_planner.missions import assignment
-from offload_planner.missions.lanes import Assign, Lanes
 from offload_planner.missions.phypo import Phypo
+from offload_planner.missions.scheduler import LegScheduler, Solver
 from offload_planner.prediction.predictor import Predictor
+from offload_planner.settings import DecisionSettings
 
-MOST_MISSIONS = 16
+_LOOK_SECONDS = 0.01  # between looks at the servers and at stragglers
 
 # Called with the number of legs planned so far, and once with the first leg's points.
 OnProgress = Callable[[int, Array | None], None]
 
 
 class Mission(NamedTuple):
+    """A planned mission."""
+
     legs: Sequence[Outcome]
 
     @property
     def route(self) -> Route:
-        routes = [leg.answer.route for leg in self.legs]
+        """All its legs as one route."""
+        routes = [leg.answer.result for leg in self.legs]
         points = np.vstack([routes[0].points[:1], *(route.points[1:] for route in routes)])
         return Route(points, sum(r.cost for r in routes), sum(r.expanded for r in routes))
 
     @property
     def planned_by(self) -> list[str]:
+        """The backend of each leg."""
         return [leg.planned_by for leg in self.legs]
 
 
 def check_count(waypoints: int) -> None:
+    """Raise if a mission cannot have that many waypoints, its start included."""
     if waypoints < 2:
         raise NoWaypoints(
             f"a mission needs a start and at least one more waypoint, not {waypoints} in all"
         )
-    if waypoints > MOST_WAYPOINTS:
+    if waypoints > MAX_WAYPOINTS:
         raise InvalidRequest(
-            f"a mission has at most {MOST_WAYPOINTS:,} waypoints, not {waypoints:,}"
+            f"a mission has at most {MAX_WAYPOINTS:,} waypoints, not {waypoints:,}"
         )
 
 
 class MissionPlanner:
+    """Shares each mission's legs among the backends. Any thread may call it."""
+
     def __init__(
         self, dispatcher: Dispatcher, predictor: Predictor, settings: DecisionSettings
     ) -> None:
-        self._dispatcher = dispatcher
-        self._predictor = predictor
-        self._cores = settings.local_workers
-        assignment.warm_up()
-        self.assign: Assign = lambda problem, _tiers: assignment.solve(problem)
+        self._dispatcher, self._predictor, self._settings = dispatcher, predictor, settings
+        self._solver: Solver | None = None
         if settings.mission_policy == "phypo":
-            self.assign = Phypo().assign
-        elif settings.mission_policy == "local":
-            self.assign = lambda problem, _tiers: np.zeros(len(problem.seconds), np.int64)
-        self._under_way: dict[Cancellation, threading.Thread] = {}
+            self._solver = Phypo().assign
+        elif settings.mission_policy != LOCAL:
+            self._solver = lambda problem, _tiers: assignment.solve(problem)
 
-    def submit(
+    def plan(
         self,
         waypoints: Sequence[Sequence[float]],
-        terms: Request,
+        deadline: float,
+        urgent: bool = False,
         cancel: Cancellation | None = None,
         on_progress: OnProgress = lambda _count, _first: None,
-    ) -> Future[Mission]:
-        """Neither blocks nor raises. Each leg is `terms` with its own start and goal."""
-        future: Future[Mission] = Future()
-        own = Cancellation()
-
-        def work() -> None:
-            try:
-                check_count(len(waypoints))
-                requests = [terms._replace(start=a, goal=b) for a, b in pairwise(waypoints)]
-                outcome: Mission | PlanningError = self._plan(requests, own, on_progress)
-            except Exception as error:
-                outcome = as_planning_error(error)
-            del self._under_way[own]
-            settle(future, outcome)
-
-        if len(self._under_way) >= MOST_MISSIONS:
-            settle(future, Refused(f"{MOST_MISSIONS} missions are already under way"))
-            return future
-        if cancel is not None:
-            cancel.on_set(own.set)
-        self._under_way[own] = thread = threading.Thread(target=work)
-        thread.start()
-        return future
-
-    def close(self) -> None:
-        for cancel, thread in self._under_way.copy().items():
-            cancel.set()
-            thread.join()
-
-    def _plan(
-        self, requests: list[Request], cancel: Cancellation, on_progress: OnProgress
     ) -> Mission:
-        maps = self._dispatcher.maps
-        legs = dict[int, Outcome]()
+        """The legs between the waypoints, all safe on the newest map.
 
-        def on_leg(leg: int, outcome: Outcome) -> None:
-            legs[leg], points = outcome, outcome.answer.route.points
-            is_first = leg == 0 and maps.current().validator.is_safe(points)
-            on_progress(len(legs), points if is_first else None)
-
-        for attempt in range(MOST_ATTEMPTS):
-            state = maps.current()
+        It blocks until the deadline at most, and raises a `PlanningError` if it fails.
+        """
+        check_count(len(waypoints))
+        cancel, maps, legs = cancel or Cancellation(), self._dispatcher.maps, dict[int, Outcome]()
+        jobs = (PathJob(*ends, self._settings.shorten) for ends in pairwise(waypoints))
+        requests = [Request(job, deadline, urgent) for job in jobs]
+        for round_number in range(MAX_ROUNDS):
+            state = maps.current(deadline, cancel)
+            # Legs at different heights meet different sensed points, and so need their own maps.
             by_slab: dict[Slab | None, dict[int, Request]] = {}
-            for leg, request in enumerate(requests):
-                if leg not in legs:
-                    slab = state.slab(request.start, request.goal, cautious=attempt > 0)
-                    by_slab.setdefault(slab, {})[leg] = request
+            for leg in (leg for leg in range(len(requests)) if leg not in legs):
+                slab = state.slab(*requests[leg].job.ends, cautious=round_number > 0)
+                by_slab.setdefault(slab, {})[leg] = requests[leg]
             for slab, wanted in by_slab.items():
-                _check_reachable(maps.for_route(state, slab).planner, wanted)
+                _check_reachable(maps.for_route(state, slab), wanted)
             for slab, wanted in by_slab.items():
-                parts = self._dispatcher, self._predictor, self.assign, self._cores
-                Lanes(*parts, maps.for_route(state, slab), wanted).run(cancel, on_leg)
-            newest = maps.current().validator
-            if newest is not state.validator or len(newest.sensed.boxes):
-                for leg in [n for n in legs if not newest.is_safe(legs[n].answer.route.points)]:
-                    del legs[leg]
+                for leg, outcome in self._run(maps.for_route(state, slab), wanted, cancel):
+                    legs[leg], points = outcome, outcome.answer.result.points
+                    is_first = leg == 0 and maps.current(deadline, cancel).validator.is_safe(points)
+                    on_progress(len(legs), points if is_first else None)
+            if (newest := maps.current(deadline, cancel).validator) is not state.validator:
+                legs = {
+                    n: leg for n, leg in legs.items() if newest.is_safe(leg.answer.result.points)
+                }
             if len(legs) == len(requests):
                 return Mission([legs[leg] for leg in range(len(requests))])
         raise NoPath("the map kept changing across the mission's path")
 
+    def _run(
+        self, state: MapState, requests: dict[int, Request], cancel: Cancellation
+    ) -> Iterator[tuple[int, Outcome]]:
+        """Each leg as it is planned. One whose path meets a sensed point is left out."""
+        executor, cores = self._dispatcher.executor, self._settings.local_workers
+        scheduler = LegScheduler(
+            self._dispatcher, self._predictor, self._solver, cores, state, requests
+        )
+        for done, ended in enumerate(executor.run(scheduler.assign, cancel, _LOOK_SECONDS)):
+            leg, outcome = scheduler.legs.pop(ended), ended.outcome
+            if isinstance(outcome, Outcome):
+                decision = Decision.of(ended, "mission", ended.began, executor.clock.now(), 0.0)
+                executor.learn(decision, scheduler.learn, at_once=True)
+                yield leg, outcome
+            elif isinstance(outcome, TimedOut):
+                raise TimedOut(f"only {done} of {len(requests)} legs were planned in time")
+            elif outcome and not isinstance(outcome, BadAnswer):
+                raise LegFailed(leg, outcome)
 
-def _check_reachable(planner: Planner, requests: dict[int, Request]) -> None:
+
+def _check_reachable(state: MapState, requests: dict[int, Request]) -> None:
     for leg, request in requests.items():
         try:
-            planner.check(request.start, request.goal)
+            state.planner.check(*request.job.ends)
         except PlanningError as error:
             raise LegFailed(leg, error) from None

@@ -12,7 +12,8 @@ from grid_planner import PlanningError
 from map_monitor.nodes.clouds import CloudListener
 from offload_flight.goal import State
 from offload_flight.supervisor import Supervisor
-from offload_planner.dispatcher import Decision, Dispatcher
+from offload_planner.decision import Decision
+from offload_planner.dispatcher import Dispatcher
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 _ADVICE = "Publish large ones reliably"
@@ -60,7 +61,7 @@ class Diagnostics:
         except PlanningError as error:
             yield self._status("map", ERROR, str(error))
         # A lost server is only a warning: the drone plans without it.
-        for s in dispatcher.servers.statuses():
+        for s in dispatcher.executor.servers.statuses():
             level = OK if s.reachable else WARN
             figures = s._asdict()
             link = {key: figures[key] for key in ("rtt_ms", "loss_percent", "speed_mbps", "mos")}

@@ -13,18 +13,18 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from grid_planner import Grid, PlanningError
-from offload_core.colours import colour_of
+from map_monitor.thumbnail import surface_voxels
 from offload_core.ros import messages
 from offload_core.ros.subscriptions import LATCHED
 from offload_core.ros.watched import publish_while_watched
-from offload_core.thumbnail import surface_voxels
 from offload_flight.nodes.poses import Poses
 from offload_flight.nodes.supervisor import SupervisorNode
+from offload_planner.colours import colour_of
 from offload_planner.dispatcher import Dispatcher
 
 _PERIOD, _VOXEL_PERIOD = 0.2, 5.0
 _LABEL_WIDTH = 48
-_MOST_VOXELS = 30_000
+_MAX_VOXELS = 30_000
 
 
 class Display:
@@ -51,13 +51,13 @@ class Display:
         return watched
 
     def _scene(self) -> list[Marker]:
-        state = self._dispatcher.maps.current()
+        state = self._dispatcher.maps.latest()
         course, status = self._flight.outputs.plan, self._flight.supervisor.status
         size = max(2 * state.planner.settings.robot_radius, 0.2)
         frame = state.frame
         scores = (
             f"{s.name}: MOS {s.mos:.1f}" if s.reachable else f"{s.name}: down"
-            for s in self._dispatcher.servers.statuses()
+            for s in self._dispatcher.executor.servers.statuses()
         )
         doing = textwrap.wrap(f"{status.state.value}: {status.reason}", _LABEL_WIDTH)
         if leg := course and course.leg:
@@ -91,10 +91,10 @@ class Display:
         return [drone, path, label]
 
     def _publish_voxels(self) -> None:
-        state = self._dispatcher.maps.current()
+        state = self._dispatcher.maps.latest()
         if not (grid := state.planner.grid).flat and grid is not self._shown:
             self._shown = grid
-            centres, size = surface_voxels(state.planner, _MOST_VOXELS)
+            centres, size = surface_voxels(state.planner, _MAX_VOXELS)
             cubes = _marker("voxels", Marker.CUBE_LIST, state.frame, size, (0.6, 0.6, 0.65))
             cubes.points = list(map(messages.point, centres.tolist()))
             self._voxels.publish(cubes)

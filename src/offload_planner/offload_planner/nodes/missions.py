@@ -1,109 +1,98 @@
-"""Turns `plan_mission` goals into missions, and those into results."""
+"""The action `plan_mission`: from a goal message, through the mission planner, to a result."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from geometry_msgs.msg import Quaternion
-from nav_msgs.msg import Path
 from offload_interfaces.action import PlanMission
 
 from grid_planner import PlanningError
 from grid_planner.compiled import Array
 from offload_core.cancellation import Cancellation
 from offload_core.codes import LegFailed
-from offload_core.futures import attempted, mapped
+from offload_core.futures import mapped
 from offload_core.ros import messages
-from offload_core.ros.action_server import Begin, Feedback
-from offload_flight.goal import Leg, Waypoint
-from offload_flight.nodes.supervisor import waypoint_at
-from offload_flight.polyline import Point
+from offload_core.ros.action_server import Feedback
+from offload_core.ros.workers import Workers
+from offload_flight.goal import Leg
 from offload_planner.flight_paths import leg_of
-from offload_planner.missions.planner import Mission, MissionPlanner, OnProgress, check_count
-from offload_planner.nodes.requests import Job, Planning
+from offload_planner.missions.planner import MissionPlanner, check_count
+from offload_planner.nodes.requests import PathActions, Planned, deadline_of, failure, from_start
 
+MAX_MISSIONS = 16
 _FEEDBACK_SECONDS = 0.1
 
 
-def plan_mission(planning: Planning, missions: MissionPlanner) -> Begin:
-    def begin(goal: PlanMission.Goal, cancel: Cancellation, feedback: Feedback) -> Future[Any]:
-        job = MissionJob(planning, missions, goal, cancel, feedback)
-        return mapped(job.outcome, job.result, job.failure)
+class MissionAction:
+    """Serves `plan_mission`."""
 
-    return begin
+    def __init__(self, paths: PathActions, missions: MissionPlanner) -> None:
+        self._paths, self._missions = paths, missions
+        self.workers = Workers(MAX_MISSIONS, "missions")
 
+    def begin(self, goal: PlanMission.Goal, cancel: Cancellation, tell: Feedback) -> Future[Any]:
+        """Start on a goal."""
+        began = time.monotonic()
+        planned = self.workers.submit(lambda: self.plan(goal, began, cancel, tell), cancel)
+        if goal.follow:
+            legs = mapped(planned, lambda done: _legs(done, time.monotonic() - began))
+            flight = self._paths.flying()
+            flight.follow(goal.waypoints, legs, cancel, urgent=goal.urgent, first_is_start=True)
+        return mapped(planned, lambda done: self._result(done, began), lambda e: _failure(e, began))
 
-class MissionJob(Job):
-    def __init__(
+    def plan(
         self,
-        planning: Planning,
-        missions: MissionPlanner,
         goal: PlanMission.Goal,
+        began: float,
         cancel: Cancellation,
-        feedback: Feedback | None = None,
+        tell: Feedback = lambda _feedback: None,
         *,
         from_drone: bool = False,
-    ) -> None:
-        super().__init__(planning)
-        self._missions, self._goal, self._feedback = missions, goal, feedback
-        self._told, self._first_leg = -math.inf, Path()
-        self._orientations: list[Quaternion] = []
-        self.outcome = attempted(
-            lambda: self._submit(self._waypoints(from_drone), cancel, self._tell)
-        )
-        if goal.follow:
-            self._follow(mapped(self.outcome, self._legs), cancel, urgent=goal.urgent)
+    ) -> Planned:
+        """Plan a goal that came at `began`. Blocks, and raises a `PlanningError` if it fails."""
+        check_count(len(goal.waypoints) + from_drone)
+        deadline = deadline_of(began, goal.timeout or self._paths.settings.mission_timeout)
+        state, poses = self._paths.dispatcher.maps.current(deadline, cancel), self._paths.poses
+        found = [poses.drone(state.frame)] if from_drone else []
+        found += [poses.in_frame(each, state.frame) for each in goal.waypoints]
+        start, *ends = map(messages.point_of, found)
+        top = self._paths.flying().take_off(state, start, ends) if goal.follow else start
+        feedback, told = PlanMission.Feedback(legs=len(ends)), -math.inf
 
-    def result(self, mission: Mission) -> PlanMission.Result:
-        route = mission.route
+        def on_progress(count: int, first: Array | None) -> None:
+            nonlocal told
+            if first is not None:
+                leg = Planned(
+                    state.frame, from_start(start, first), found[1].orientation, ends[0], []
+                )
+                feedback.first_leg = leg.path(poses)
+            if first is not None or time.monotonic() > told + _FEEDBACK_SECONDS:
+                feedback.legs_planned, told = count, time.monotonic()
+                tell(feedback)
+
+        mission = self._missions.plan([top, *ends], deadline, goal.urgent, cancel, on_progress)
+        points = from_start(start, mission.route.points)
+        return Planned(state.frame, points, found[-1].orientation, ends[-1], list(mission.legs))
+
+    def _result(self, planned: Planned, began: float) -> PlanMission.Result:
         return PlanMission.Result(
-            path=self.path(route.points),
-            cost=route.cost,
-            planned_by=mission.planned_by,
-            planning_time=messages.duration(self.seconds),
+            path=planned.path(self._paths.poses),
+            cost=sum(leg.answer.result.cost for leg in planned.legs),
+            planned_by=[leg.planned_by for leg in planned.legs],
+            planning_time=messages.duration(time.monotonic() - began),
         )
 
-    def failure(self, error: PlanningError) -> PlanMission.Result:
-        result = self._failure(PlanMission.Result, error)
-        result.failed_leg = error.leg if isinstance(error, LegFailed) else -1
-        return result
 
-    def _waypoints(self, from_drone: bool) -> list[Point]:
-        check_count(len(self._goal.waypoints) + from_drone)
-        self.frame, poses = self._planning.dispatcher.maps.current().frame, self._planning.poses
-        found = [poses.drone(self.frame)] if from_drone else []
-        found += [poses.in_frame(each, self.frame) for each in self._goal.waypoints]
-        self._orientations = [pose.orientation for pose in found]
-        self.orientation = self._orientations[-1]
-        points = [messages.point_of(pose) for pose in found]
-        if self._goal.follow:
-            points[0] = self._prepare_flight(points[0], list(map(waypoint_at, found[1:])))
-            self._flown.insert(0, Waypoint(points[0]))
-        return points
+def _failure(error: PlanningError, began: float) -> PlanMission.Result:
+    result = failure(PlanMission.Result, error, began)
+    result.failed_leg = error.leg if isinstance(error, LegFailed) else -1
+    return result
 
-    def _submit(
-        self, waypoints: Sequence[Point], cancel: Cancellation, tell: OnProgress
-    ) -> Future[Mission]:
-        timeout = self._goal.timeout or self._planning.settings.mission_timeout
-        terms = self._planning.request((), (), timeout=timeout, urgent=self._goal.urgent)
-        return self._missions.submit(waypoints, terms, cancel, tell)
 
-    def _tell(self, planned: int, first_leg: Array | None) -> None:
-        if self._feedback and (
-            first_leg is not None or time.monotonic() > self._told + _FEEDBACK_SECONDS
-        ):
-            self._told = time.monotonic()
-            message = PlanMission.Feedback(legs_planned=planned, legs=len(self._orientations) - 1)
-            if first_leg is not None:
-                self._first_leg = self._planning.path(first_leg, self.frame, self._orientations[1])
-            message.first_leg = self._first_leg
-            self._feedback(message)
-
-    def _legs(self, mission: Mission) -> list[Leg]:
-        """The first, to the mission's start, has no length: the drone may be there already."""
-        legs = [leg_of(outcome, self.seconds) for outcome in mission.legs]
-        return [legs[0]._replace(points=[legs[0].points[0]] * 2), *legs]
+def _legs(planned: Planned, seconds: float) -> list[Leg]:
+    """The first, to the mission's start, has no length: the drone may be there already."""
+    legs = [leg_of(outcome, seconds) for outcome in planned.legs]
+    return [legs[0]._replace(points=[legs[0].points[0]] * 2), *legs]

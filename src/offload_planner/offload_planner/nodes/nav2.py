@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from concurrent.futures import Future
 from typing import Any
 
@@ -11,80 +12,70 @@ from offload_interfaces.action import PlanMission, PlanPath
 from rclpy.node import Node
 
 from grid_planner import PlanningError
-from grid_planner.compiled import Array
 from grid_planner.route import densified
 from offload_core.cancellation import Cancellation
 from offload_core.codes import CODES, NoPose, NoWaypoints, WrongFrame, code_of
 from offload_core.futures import mapped
 from offload_core.ros import messages
 from offload_core.ros.action_server import FutureActionServer
-from offload_planner.missions.planner import MissionPlanner
-from offload_planner.nodes.missions import MissionJob
-from offload_planner.nodes.requests import Job, PathJob, Planning
+from offload_core.ros.services import serve
+from offload_planner.nodes.missions import MissionAction
+from offload_planner.nodes.requests import PathActions, Planned
 
 _THROUGH_POSES_OFFSET = 100
 
 
 class Nav2Servers:
-    def __init__(
-        self, node: Node, planning: Planning, missions: MissionPlanner, result_timeout: int
-    ) -> None:
-        self._planning, self._missions = planning, missions
-        FutureActionServer(
-            node, ComputePathToPose, "compute_path_to_pose", self._to_pose, result_timeout
-        )
-        FutureActionServer(
-            node,
-            ComputePathThroughPoses,
-            "compute_path_through_poses",
-            self._through_poses,
-            result_timeout,
-        )
-        node.create_service(IsPathValid, "is_path_valid", self._is_path_valid)
+    """Serves Nav2's two planning actions, and `is_path_valid`."""
+
+    def __init__(self, node: Node, paths: PathActions, missions: MissionAction, keep: int) -> None:
+        self._paths, self._missions, self._maps = paths, missions, paths.dispatcher.maps
+        for kind, name, begin in (
+            (ComputePathToPose, "compute_path_to_pose", self._to_pose),
+            (ComputePathThroughPoses, "compute_path_through_poses", self._through_poses),
+        ):
+            FutureActionServer(node, kind, name, begin, keep)
+        serve(node, IsPathValid, "is_path_valid", self._is_path_valid)
 
     @staticmethod
     def are_supported() -> bool:
-        """Humble's results have no error codes."""
+        """Whether the installed actions have error codes, which Humble's do not."""
         return hasattr(ComputePathToPose.Result(), "error_code")
 
     def _to_pose(self, goal: Any, cancel: Cancellation, _feedback: object) -> Future[Any]:
         ours = PlanPath.Goal(start=goal.start, goal=goal.goal, use_start=goal.use_start)
-        job = PathJob(self._planning, ours, cancel)
-        kind = ComputePathToPose.Result
-        return mapped(
-            job.outcome,
-            lambda outcome: self._result(kind, job, outcome.answer.route.points),
-            lambda error: _failure(kind, error, 0),
-        )
+        began, paths = time.monotonic(), self._paths
+        planned = paths.workers.submit(lambda: paths.plan(ours, began, cancel), cancel)
+        return self._answer(ComputePathToPose.Result, planned, began, 0)
 
     def _through_poses(self, goal: Any, cancel: Cancellation, _feedback: object) -> Future[Any]:
         goals = getattr(goal.goals, "goals", goal.goals)  # Kilted wraps the list in nav_msgs/Goals
         ours = PlanMission.Goal(waypoints=[goal.start] * goal.use_start + list(goals))
-        job = MissionJob(
-            self._planning, self._missions, ours, cancel, from_drone=not goal.use_start
+        began, missions = time.monotonic(), self._missions
+        planned = missions.workers.submit(
+            lambda: missions.plan(ours, began, cancel, from_drone=not goal.use_start), cancel
         )
-        kind = ComputePathThroughPoses.Result
-        return mapped(
-            job.outcome,
-            lambda mission: self._result(kind, job, mission.route.points),
-            lambda error: _failure(kind, error, _THROUGH_POSES_OFFSET),
-        )
+        return self._answer(ComputePathThroughPoses.Result, planned, began, _THROUGH_POSES_OFFSET)
 
-    def _result(self, kind: Any, job: Job, corners: Array) -> Any:
-        """Nav2's controllers expect a pose about every cell."""
-        points = densified(
-            corners, self._planning.dispatcher.maps.current().planner.grid.resolution
-        )
-        return kind(path=job.path(points), planning_time=messages.duration(job.seconds))
+    def _answer(
+        self, kind: Any, planned: Future[Planned], began: float, offset: int
+    ) -> Future[Any]:
+        def result(done: Planned) -> Any:
+            # Nav2's controllers expect a pose about every cell.
+            points = densified(done.points, self._maps.current().planner.grid.resolution)
+            path = done.path(self._paths.poses, points)
+            return kind(path=path, planning_time=messages.duration(time.monotonic() - began))
 
-    def _is_path_valid(self, request: Any, response: Any) -> Any:
+        return mapped(planned, result, lambda error: _failure(kind, error, offset))
+
+    def _is_path_valid(self, request: Any) -> Any:
         try:
-            state = self._planning.dispatcher.maps.current()
+            state = self._maps.latest()
         except PlanningError:
-            return response
-        same_frame = request.path.header.frame_id in ("", state.frame)
-        response.is_valid = same_frame and state.validator.is_safe(messages.points_of(request.path))
-        return response
+            return IsPathValid.Response()
+        same_frame = request.path.header.frame_id.lstrip("/") in ("", state.frame)
+        is_valid = same_frame and state.validator.is_safe(messages.points_of(request.path))
+        return IsPathValid.Response(is_valid=is_valid)
 
 
 def _failure(kind: Any, error: PlanningError, offset: int) -> Any:

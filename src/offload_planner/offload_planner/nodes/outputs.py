@@ -13,8 +13,7 @@ from grid_planner import PlanningError
 from map_monitor.nodes.maps import MapMonitor
 from offload_core.codes import code_of
 from offload_core.ros import messages
-from offload_planner.dispatcher import Decision
-from offload_planner.summary import attempts_of
+from offload_planner.decision import Decision
 
 
 class DecisionPublisher:
@@ -35,15 +34,15 @@ class DecisionPublisher:
         outcome = decision.outcome
         message = msg.Decision(
             header=Header(frame_id=state.frame, stamp=now),
-            start=messages.point(request.start),
-            goal=messages.point(request.goal),
+            start=messages.point(request.job.ends[0]),
+            goal=messages.point(request.job.ends[1]),
             urgent=request.urgent,
             occupancy=state.occupancy,
             predicted_depth=decision.situation.depth,
-            servers=[messages.server_status(status, now) for status in decision.statuses],
+            servers=[messages.server_status(status, now) for status in decision.situation.statuses],
             policy=decision.policy,
-            choice=decision.choice.favourite,
-            attempts=[msg.Attempt(**attempt._asdict()) for attempt in attempts_of(decision)],
+            choice=decision.choice.preferred,
+            attempts=[msg.Attempt(**attempt._asdict()) for attempt in decision.summaries()],
             decision_time=decision.decision_seconds,
             total_time=decision.total_seconds,
         )
@@ -51,5 +50,5 @@ class DecisionPublisher:
             message.error_code = code_of(outcome)
             message.cost = math.nan
         else:
-            message.planned_by, message.cost = outcome.planned_by, outcome.answer.route.cost
+            message.planned_by, message.cost = outcome.planned_by, decision.route(outcome).cost
         return message

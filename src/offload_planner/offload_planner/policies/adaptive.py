@@ -5,60 +5,64 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from offload_core.place import LOCAL, ServerStatus
-from offload_planner.policies.policy import Choice, Situation
+from offload_core.backend import LOCAL, ServerStatus
+from offload_planner.attempt import Attempt
+from offload_planner.policies.policy import Choice, Situation, Start
 from offload_planner.prediction.predictor import Forecast, Predictor
-from offload_planner.trial import Trial
 
-# Duplicated work is rationed: each request earns this much of a race, and so many may be saved up.
-_EARNED, _MOST_SAVED = 0.14, 6.0
+# This share of requests may be duplicated, and so many unused duplicates may be saved up.
+_EARNED, _MAX_SAVED = 0.14, 6.0
 _WORTH_A_RACE = 0.008  # the expected loss from a wrong choice, as a share of the request's time
 _STALE_DRONE, _STALE_SERVER = 7, 9  # requests after which a pace is measured again
 _SAMPLE_SECONDS = 0.012  # longer than a scheduler's time slice, so that a busy CPU shows
 _HOPED_SPEED_UP = 8.0  # of a server that may have recovered, over the drone
-_OVERDUE_DEVIATIONS, _SURE_DEVIATIONS = 2.5, 5.0
+_OVERDUE_DEVIATIONS = 2.5
 
 
 class Adaptive:
     name = "adaptive"
 
     def __init__(self, predictor: Predictor) -> None:
-        self._predictor, self._races = predictor, _MOST_SAVED
+        self._predictor, self._races = predictor, _MAX_SAVED
 
     def choose(self, situation: Situation) -> Choice:
-        predictor, request, objective = self._predictor, situation.request, situation.objective
-        effort = predictor.efforts.estimate(situation.map.planner, request.start, request.goal)
-        predictions = predictor.forecasts(effort, situation.servers)
-        local = predictions[LOCAL]
-        best: tuple[float, ServerStatus, Forecast] | None = None
-        for server in situation.servers:
-            remote = predictions[server.name]
-            cost = objective.cost(remote.seconds, objective.radio_power * remote.link)
-            if best is None or cost < best[0]:
-                best = cost, server, remote
-        if best is None:
-            return Choice(LOCAL, {LOCAL: 0.0}, predictions, effort=effort)
+        """The backend that should be quickest, with a race or a probe where duplicates are to spare."""
+        predictor, objective = self._predictor, situation.objective
+        effort = predictor.effort(situation.map.planner, situation.request.job)
+        local = predictor.forecast(effort, None)
+        remotes = {server.name: predictor.forecast(effort, server) for server in situation.servers}
+        expected = {
+            name: (f.seconds, f.deviation) for name, f in ({LOCAL: local} | remotes).items()
+        }
+        if not remotes:
+            return Choice(LOCAL, [Start(LOCAL)], expected)
 
-        cost, server, remote = best
-        favourite = server.name if cost < local.seconds else LOCAL
-        starts, sample = {server.name: 0.0, LOCAL: 0.0}, 0.0
-        if not self._is_worth_a_race(local, remote, cost, server, objective.energy_weight):
-            if favourite == LOCAL:
-                starts = _local_first(local, remote, server)
-            else:
-                starts[LOCAL] = _when_overdue(local, remote, server)
-                sample = _SAMPLE_SECONDS if predictor.pace(LOCAL).unseen >= _STALE_DRONE else 0.0
-        if (watched := self._server_to_try(situation.servers, local)) is not None:
-            starts[watched] = 0.0
-        return Choice(favourite, starts, predictions, sample, watched, effort)
+        costs = {
+            n: objective.cost(f.seconds, objective.radio_power * f.link) for n, f in remotes.items()
+        }
+        server = min(situation.servers, key=lambda each: costs[each.name])
+        remote, cost = remotes[server.name], costs[server.name]
+        preferred = server.name if cost < local.seconds else LOCAL
+        if self._is_worth_a_race(local, remote, cost, server, objective.energy_weight):
+            starts = [Start(server.name), Start(LOCAL)]
+        elif preferred == LOCAL:
+            starts = _local_first(local, remote, server)
+        else:
+            starts = [Start(server.name), Start(LOCAL, _when_overdue(local, remote, server))]
+            if predictor.pace(LOCAL).unseen >= _STALE_DRONE:
+                starts.append(Start(LOCAL, give_up_after=_SAMPLE_SECONDS))
+        if (probed := self._server_to_try(situation.servers, local)) is not None:
+            starts.insert(0, Start(probed, may_finish=True))
+        return Choice(preferred, starts, expected)
 
-    def learn(self, situation: Situation, choice: Choice, trials: Sequence[Trial]) -> None:
-        self._races = min(max(self._races + _EARNED - (len(trials) > 1), -1.0), _MOST_SAVED)
-        if choice.effort is not None:
-            self._predictor.learn(choice.effort, trials, situation.servers)
-        for place in (choice.watched, LOCAL if choice.sample_seconds else None):
-            if place is not None:
-                self._predictor.pace(place).unseen = 0
+    def learn(self, situation: Situation, choice: Choice, attempts: Sequence[Attempt]) -> None:
+        """Correct the work and the paces, and count any duplicate against those allowed."""
+        self._races = min(max(self._races + _EARNED - (len(attempts) > 1), -1.0), _MAX_SAVED)
+        effort = self._predictor.effort(situation.map.planner, situation.request.job)
+        self._predictor.learn(effort, attempts, situation.servers)
+        for start in choice.starts:
+            if start.may_finish or start.give_up_after < math.inf:
+                self._predictor.pace(start.backend).unseen = 0
 
     def _is_worth_a_race(
         self, local: Forecast, remote: Forecast, cost: float, server: ServerStatus, energy: float
@@ -67,15 +71,14 @@ class Adaptive:
             return False
         # An error in the work lengthens both searches, so only their difference is at stake.
         work = (
-            local.search * local.work_doubt
-            - (not server.prepared) * remote.search * remote.work_doubt
+            local.search * local.work_stddev
+            - (not server.prepared) * remote.search * remote.work_stddev
         )
-        paces = local.search * local.pace_doubt, remote.search * remote.pace_doubt
-        doubt = math.hypot(work, *paces, remote.link_doubt, remote.queue)
-        if (lead := abs(cost - local.seconds) / doubt) > _SURE_DEVIATIONS:
-            return False
-        loss = doubt * (math.exp(-lead * lead / 2) / 2.5066 - lead * math.erfc(lead / 1.4142) / 2)
-        price = _WORTH_A_RACE * _MOST_SAVED / self._races + energy
+        paces = local.search * local.pace_stddev, remote.search * remote.pace_stddev
+        stddev = math.hypot(work, *paces, remote.link_stddev, remote.queue)
+        lead = abs(cost - local.seconds) / stddev
+        loss = stddev * (math.exp(-lead * lead / 2) / 2.5066 - lead * math.erfc(lead / 1.4142) / 2)
+        price = _WORTH_A_RACE * _MAX_SAVED / self._races + energy
         return loss > price * min(cost, local.seconds) + 0.0002
 
     def _server_to_try(self, servers: Sequence[ServerStatus], local: Forecast) -> str | None:
@@ -95,9 +98,9 @@ def _when_overdue(local: Forecast, remote: Forecast, server: ServerStatus) -> fl
     return min(expected, 0.5 * local.search + 2e-3 * server.rtt_ms + 0.025)
 
 
-def _local_first(local: Forecast, remote: Forecast, server: ServerStatus) -> dict[str, float]:
+def _local_first(local: Forecast, remote: Forecast, server: ServerStatus) -> list[Start]:
     """A search that runs far over is larger than it looked, so a faster server may yet win."""
     if remote.search > 0.7 * local.search:
-        return {LOCAL: 0.0}
+        return [Start(LOCAL)]
     overdue = local.seconds + min(_OVERDUE_DEVIATIONS * local.deviation, local.seconds / 2)
-    return {LOCAL: 0.0, server.name: max(overdue, remote.link + remote.queue)}
+    return [Start(LOCAL), Start(server.name, max(overdue, remote.link + remote.queue))]

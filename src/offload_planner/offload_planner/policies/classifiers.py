@@ -15,11 +15,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from offload_core import stored
-from offload_core.place import LOCAL
+from offload_core.backend import LOCAL
+from offload_planner import stored
+from offload_planner.attempt import Attempt
 from offload_planner.policies.fixed import only, race
 from offload_planner.policies.policy import RACE, Choice, Situation, best_link
-from offload_planner.trial import Trial
 
 FILE_NAME = "classifiers.json"
 NEIGHBOURS = 3
@@ -94,17 +94,17 @@ class Classifier:
         nearest = np.abs(self._points - complex(x, y)).argsort(kind="stable")[:NEIGHBOURS]
         return bool(self._labels[nearest].sum() * 2 > len(nearest))
 
-    def learn(self, situation: Situation, choice: Choice, trials: Sequence[Trial]) -> None:
-        finished = [trial for trial in trials if trial.answer]
-        if choice.favourite != RACE or not finished:
+    def learn(self, situation: Situation, choice: Choice, attempts: Sequence[Attempt]) -> None:
+        finished = [attempt for attempt in attempts if attempt.answer]
+        if choice.preferred != RACE or not finished:
             return
         server = best_link(situation.servers)
-        first = min(finished, key=lambda trial: trial.ended)
+        first = min(finished, key=lambda attempt: attempt.ended)
         if server.unsynced_bytes:  # the race says nothing of the two inputs then
             return
         with self._lock:
             if self._training.fit is None:
-                rows = [*self._training.rows, (situation.depth, server.mos, first.place != LOCAL)]
+                rows = [*self._training.rows, (situation.depth, server.mos, first.backend != LOCAL)]
                 self._adopt(train(rows) if len(rows) >= ROWS_TO_TRAIN else Training(1, rows))
                 stored.save(self._file, self._training)
                 if self._training.fit is not None:

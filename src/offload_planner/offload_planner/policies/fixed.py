@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from offload_core.place import LOCAL
-from offload_planner.policies.policy import RACE, Choice, Situation, best_link
-from offload_planner.trial import Trial
+from offload_core.backend import LOCAL
+from offload_planner.attempt import Attempt
+from offload_planner.policies.policy import RACE, Choice, Situation, Start, best_link
 
 
-def only(place: str) -> Choice:
-    return Choice(place, {place: 0.0})
+def only(backend: str) -> Choice:
+    return Choice(backend, [Start(backend)])
 
 
-def race(places: Sequence[str]) -> Choice:
-    return Choice(RACE, dict.fromkeys([*places, LOCAL], 0.0)) if places else only(LOCAL)
+def race(backends: Sequence[str]) -> Choice:
+    return Choice(RACE, [*map(Start, (*backends, LOCAL))]) if backends else only(LOCAL)
 
 
 class Fixed:
@@ -30,5 +30,5 @@ class Fixed:
             return only(LOCAL)
         return only(best_link(situation.servers).name)
 
-    def learn(self, situation: Situation, choice: Choice, trials: Sequence[Trial]) -> None:
+    def learn(self, situation: Situation, choice: Choice, attempts: Sequence[Attempt]) -> None:
         pass

@@ -2,53 +2,65 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
-import msgspec
-
-from map_monitor.effort import Effort
 from map_monitor.keeper import MapState
-from offload_core.place import Request, ServerStatus
+from offload_core.backend import Request, ServerStatus
+from offload_planner.attempt import Attempt
 from offload_planner.objective import Objective
-from offload_planner.prediction.predictor import Forecast
-from offload_planner.trial import Trial
 
 RACE = "race"
 
 
-class Situation(msgspec.Struct, frozen=True):
+@dataclass(frozen=True)
+class Situation:
+    """All that a policy is told of one request."""
+
     map: MapState
     request: Request
     servers: Sequence[ServerStatus]  # those that may take the request
     objective: Objective
+    statuses: Sequence[ServerStatus] = ()  # of every server, for the log
 
-    @property
+    @functools.cached_property
     def depth(self) -> float:
-        """Predicted, in cells."""
-        return self.map.predicted_depth(self.request)
+        """The paper's prediction of the path's length, in cells."""
+        return self.map.predicted_depth(*self.request.job.ends)
 
 
-class Choice(msgspec.Struct, frozen=True):
-    """The first valid answer wins. The drone steps in by itself when every server has failed."""
+class Start(NamedTuple):
+    """When to start one backend, if the request has no answer by then."""
 
-    favourite: str  # a place, or RACE
-    starts: Mapping[str, float]  # seconds after which each place starts, if there is no answer yet
-    predictions: Mapping[str, Forecast] = {}
-    sample_seconds: float = 0.0  # search locally this long at once, only to measure the drone
-    watched: str | None = None  # a server that may finish even if it loses, to be measured
-    effort: Effort | None = None
+    backend: str
+    after: float = 0.0  # seconds; it is brought forward when another backend fails
+    give_up_after: float = math.inf  # seconds of running, unless a later start renews it
+    may_finish: bool = False  # even once another backend has answered
+
+
+class Choice(NamedTuple):
+    """Where to run a request. The first answer that passes its check wins."""
+
+    preferred: str  # a backend, or RACE
+    starts: Sequence[Start]
+    predictions: Mapping[str, tuple[float, float]] = {}  # seconds and stddev, for the log
 
 
 class Policy(Protocol):
+    """Chooses backends for requests, and learns from how they did."""
+
     name: str
 
     def choose(self, situation: Situation) -> Choice:
-        """On the request's path: it must be quick, and safe across threads."""
+        """Where to run a request. It must be quick, and safe across threads."""
 
-    def learn(self, situation: Situation, choice: Choice, trials: Sequence[Trial]) -> None:
-        """After the answer has been given, and every trial has ended."""
+    def learn(self, situation: Situation, choice: Choice, attempts: Sequence[Attempt]) -> None:
+        """Take note of a request's attempts, once they have all ended."""
 
 
 def best_link(servers: Sequence[ServerStatus]) -> ServerStatus:
+    """The server with the highest MOS, and then the lowest RTT."""
     return min(servers, key=lambda server: (-server.mos, server.rtt_ms))

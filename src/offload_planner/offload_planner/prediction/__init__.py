@@ -1,1 +1,1 @@
-"""Learns how long each place takes over a search."""
+"""Learns how long each backend takes over a search."""

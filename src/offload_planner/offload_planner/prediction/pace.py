@@ -1,4 +1,4 @@
-"""How fast one place is working just now."""
+"""How fast one backend is working just now."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 _DRIFT = 0.015**2  # variance gained with each request
-_MOST_VARIANCE = 1.5
+_MAX_VARIANCE = 1.5
 _STEADY_NOISE = 0.08  # even long searches differ in pace by this much
 
 
@@ -16,16 +16,16 @@ class Pace(msgspec.Struct):
     """A Kalman filter on log(seconds an expansion), which jumps when it is surprised."""
 
     level: Annotated[float, msgspec.Meta(ge=-30, le=0)] = math.log(1e-7)
-    variance: Annotated[float, msgspec.Meta(gt=0, le=10)] = _MOST_VARIANCE
+    variance: Annotated[float, msgspec.Meta(gt=0, le=10)] = _MAX_VARIANCE
     unseen: int = 0  # requests since a search that was long enough to tell
     link_excess: float = 0.0  # seconds by which answers have lately come later than the link allows
 
     @property
-    def doubt(self) -> float:
+    def stddev(self) -> float:
         return math.sqrt(self.variance + _STEADY_NOISE**2)
 
     def age(self) -> None:
-        self.variance = min(self.variance + _DRIFT, _MOST_VARIANCE)
+        self.variance = min(self.variance + _DRIFT, _MAX_VARIANCE)
         self.unseen += 1
         self.link_excess *= 0.9
 
@@ -38,7 +38,7 @@ class Pace(msgspec.Struct):
             self.variance += surprise**2
         gain = self.variance / (self.variance + noise) * (0.8 if jumped else 1.0)
         self.level += gain * surprise
-        self.variance = min(self.variance * (1 - gain), _MOST_VARIANCE)
+        self.variance = min(self.variance * (1 - gain), _MAX_VARIANCE)
         if work > 2 * overhead:
             self.unseen = 0
 
@@ -46,4 +46,4 @@ class Pace(msgspec.Struct):
         """From a search that was cancelled unseen. Only a bound that we doubted says anything."""
         if seconds > 0 and (surprise := math.log(seconds / work) - self.level) > 0:
             self.level = min(self.level + surprise / 2, 0)
-            self.variance = min(self.variance + surprise**2 / 4, _MOST_VARIANCE)
+            self.variance = min(self.variance + surprise**2 / 4, _MAX_VARIANCE)

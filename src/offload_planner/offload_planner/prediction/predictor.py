@@ -1,7 +1,8 @@
-"""When each place would finish a search, and how sure that is."""
+"""When each backend would finish a search, and how sure that is."""
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 import time
@@ -11,18 +12,20 @@ from typing import Literal
 
 import msgspec
 
-from cloud_bridge.map_sync import LARGEST_CARRIED_BYTES
-from map_monitor.effort import Effort
+from cloud_bridge.client.map_sync import LARGEST_CARRIED_BYTES
+from grid_planner import Planner
 from map_monitor.effort_maps import EffortMaps
-from offload_core import stored
-from offload_core.place import LOCAL, ServerStatus
+from offload_core.backend import LOCAL, ServerStatus
+from offload_core.jobs import Job
+from offload_core.jobs.job import Effort
+from offload_planner import stored
+from offload_planner.attempt import Attempt
 from offload_planner.prediction.pace import Pace
 from offload_planner.prediction.work import Work, WorkModel, overhead
-from offload_planner.trial import Trial
 
 FILE_NAME = "adaptive.json"
 _SAVE_SECONDS = 30.0
-_MOST_PLACES = 256
+_MAX_BACKENDS = 256
 _LOCAL_DELAY, _REMOTE_DELAY = 0.0002, 0.0012  # seconds of hand-overs between threads
 _RETRANSMIT_SECONDS = 0.03  # that QUIC waits beyond a round trip before it sends again
 _UNKNOWN_MBPS = 2.0
@@ -37,20 +40,20 @@ class Forecast(msgspec.Struct, frozen=True):
     seconds: float  # in all
     deviation: float
     search: float
-    work_doubt: float  # relative; shared by all places that do the same search
-    pace_doubt: float  # relative
+    work_stddev: float  # relative; shared by all backends that do the same search
+    pace_stddev: float  # relative
     link: float  # all that is not searching or queueing
-    link_doubt: float
+    link_stddev: float
     queue: float
 
 
-def _forecast(work: Work, pace: Pace, link: float, link_doubt: float, queue: float) -> Forecast:
+def _forecast(work: Work, pace: Pace, link: float, link_stddev: float, queue: float) -> Forecast:
     search = work.amount * math.exp(pace.level)
-    pace_doubt = pace.doubt
+    pace_stddev = pace.stddev
     link += pace.link_excess
-    deviation = math.hypot(search * work.doubt, search * pace_doubt, link_doubt, queue)
+    deviation = math.hypot(search * work.stddev, search * pace_stddev, link_stddev, queue)
     seconds = search + link + queue
-    return Forecast(seconds, deviation, search, work.doubt, pace_doubt, link, link_doubt, queue)
+    return Forecast(seconds, deviation, search, work.stddev, pace_stddev, link, link_stddev, queue)
 
 
 class Learned(msgspec.Struct):
@@ -61,7 +64,7 @@ class Learned(msgspec.Struct):
 
 
 class Predictor:
-    """Work depends on the request and pace on the place, so a search teaches about all places."""
+    """Work depends on the request and pace on the backend, so a search teaches about all backends."""
 
     def __init__(self, folder: Path) -> None:
         self.efforts = EffortMaps()
@@ -74,29 +77,33 @@ class Predictor:
         self._lock = threading.Lock()
         self._saved, self._unsaved = time.monotonic(), False
 
-    def pace(self, place: str) -> Pace:
+    def pace(self, backend: str) -> Pace:
         paces = self._learned.paces
-        return paces.get(place) or Pace(paces[LOCAL].level - _SERVER_ADVANTAGE)
+        return paces.get(backend) or Pace(paces[LOCAL].level - _SERVER_ADVANTAGE)
 
-    def forecasts(self, effort: Effort, servers: Sequence[ServerStatus]) -> dict[str, Forecast]:
-        """By place, for the drone and each of those servers."""
+    def effort(self, planner: Planner, job: Job) -> Effort:
+        """How much work a job is on that map."""
+        return job.effort(functools.partial(self.efforts.estimate, planner))
+
+    def forecast(self, effort: Effort, server: ServerStatus | None) -> Forecast:
+        """When a server would finish that much work; or with None, the drone."""
         learned = self._learned
-        plain = learned.plain.predict(effort)
-        forecasts = {LOCAL: _forecast(plain, learned.paces[LOCAL], _LOCAL_DELAY, 0.0, 0.0)}
-        for server in servers:
-            prepared = server.prepared and not server.unsynced_bytes
-            pace = self.pace(server.name)
-            work = learned.prepared.predict(effort) if prepared else plain
-            link, doubt = _link_seconds(server)
-            doubt += abs(pace.link_excess)
-            forecasts[server.name] = _forecast(work, pace, link, doubt, server.queue_wait)
-        return forecasts
+        if server is None:
+            return _forecast(
+                learned.plain.predict(effort), self.pace(LOCAL), _LOCAL_DELAY, 0.0, 0.0
+            )
+        model = learned.prepared if server.prepared and not server.unsynced_bytes else learned.plain
+        pace, (link, stddev) = self.pace(server.name), _link_seconds(server)
+        stddev += abs(pace.link_excess)
+        return _forecast(model.predict(effort), pace, link, stddev, server.queue_wait)
 
     def learn(
-        self, effort: Effort, trials: Sequence[Trial], servers: Sequence[ServerStatus]
+        self, effort: Effort, attempts: Sequence[Attempt], servers: Sequence[ServerStatus]
     ) -> None:
         """From one request: from its answers, and from how far its cancelled searches got."""
-        answers = {trial.answer.prepared: trial.answer for trial in trials if trial.answer}
+        answers = {
+            attempt.answer.prepared: attempt.answer for attempt in attempts if attempt.answer
+        }
         fixed = overhead(effort)
         statuses = {server.name: server for server in servers}
         with self._lock:
@@ -104,26 +111,28 @@ class Predictor:
                 pace.age()
             for prepared, answer in answers.items():
                 model = self._learned.prepared if prepared else self._learned.plain
-                model.learn(effort, answer.route.expanded)
-            for trial in trials:
-                expanded, seconds = trial.progress
-                pace = self.pace(trial.place)
-                server = statuses.get(trial.place)
+                model.learn(effort, answer.result.expanded)
+            for attempt in attempts:
+                expanded, seconds = attempt.progress
+                pace = self.pace(attempt.backend)
+                server = statuses.get(attempt.backend)
                 link = _link_seconds(server)[0] if server else _LOCAL_DELAY
-                if trial.answer and seconds > 0:
+                if attempt.answer and seconds > 0:
                     pace.learn(seconds, expanded + fixed, fixed)
-                    excess = trial.seconds - seconds - trial.answer.queue_seconds - link
+                    excess = attempt.seconds - seconds - attempt.answer.queue_seconds - link
                     # One retransmission says little of the next request.
                     limit = 0.002 + 0.1 * link + abs(pace.link_excess)
                     pace.link_excess += 0.3 * (min(max(excess, -limit), limit) - pace.link_excess)
                 elif expanded and seconds > 0:
                     pace.learn(seconds, expanded + fixed / 3, fixed / 3)  # it shortened no path
-                elif server and not server.prepared and False in answers and trial.cancel.is_set():
-                    searched = trial.seconds - link - server.queue_wait
-                    pace.learn_slower_than(searched, answers[False].route.expanded + fixed)
+                elif (
+                    server and not server.prepared and False in answers and attempt.cancel.is_set()
+                ):
+                    searched = attempt.seconds - link - server.queue_wait
+                    pace.learn_slower_than(searched, answers[False].result.expanded + fixed)
                 else:
                     continue
-                self._keep(trial.place, pace)
+                self._keep(attempt.backend, pace)
             self._unsaved = True
         if time.monotonic() - self._saved > _SAVE_SECONDS:
             self.save()
@@ -141,24 +150,24 @@ class Predictor:
         self.save()
         self.efforts.wait()
 
-    def _keep(self, place: str, pace: Pace) -> None:
+    def _keep(self, backend: str, pace: Pace) -> None:
         paces = self._learned.paces
-        paces[place] = pace
-        if len(paces) > _MOST_PLACES:  # servers behind a router come and go under new names
+        paces[backend] = pace
+        if len(paces) > _MAX_BACKENDS:  # servers behind a router come and go under new names
             del paces[max(paces.keys() - {LOCAL}, key=lambda name: paces[name].unseen)]
 
 
 def _link_seconds(server: ServerStatus) -> tuple[float, float]:
     rtt = server.recent_rtt_ms / 1e3
     seconds = rtt + _REMOTE_DELAY
-    doubt = 0.0005 + 0.03 * rtt + 0.3 * abs(server.rtt_ms / 1e3 - rtt)
+    stddev = 0.0005 + 0.03 * rtt + 0.3 * abs(server.rtt_ms / 1e3 - rtt)
     if server.loss_percent > 0:  # not if it is unknown
         lost = min(server.loss_percent / 100, 0.9)
         again = 1.5 * rtt + _RETRANSMIT_SECONDS
-        seconds, doubt = seconds + again * lost / (1 - lost), doubt + again * lost / (1 - lost)
+        seconds, stddev = seconds + again * lost / (1 - lost), stddev + again * lost / (1 - lost)
     if server.unsynced_bytes:
         mbps = server.speed_mbps if server.speed_mbps > 0 else _UNKNOWN_MBPS
         sync = server.unsynced_bytes * (8e-6 / mbps + _BUILD_SECONDS_A_BYTE)
         sync += 3 * rtt if server.unsynced_bytes > LARGEST_CARRIED_BYTES else 0
-        seconds, doubt = seconds + sync, doubt + sync / 2
-    return seconds, doubt
+        seconds, stddev = seconds + sync, stddev + sync / 2
+    return seconds, stddev

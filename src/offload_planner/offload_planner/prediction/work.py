@@ -7,7 +7,8 @@ from typing import Annotated
 
 import msgspec
 
-from map_monitor.effort import Effort, Triple
+from map_monitor.effort import Triple
+from offload_core.jobs.job import Effort
 
 # Work is counted in expansions. Setting a search up, and shortening its path, cost this many.
 _FIXED_WORK, _WORK_A_CELL = 5000.0, 6.0
@@ -18,7 +19,7 @@ _LEAST_NOISE = 0.1
 
 class Work(msgspec.Struct, frozen=True):
     amount: float
-    doubt: float  # the standard deviation of its logarithm
+    stddev: float  # the standard deviation of its logarithm
 
 
 def overhead(effort: Effort) -> float:
@@ -35,7 +36,7 @@ def _inputs(effort: Effort, fixed: float) -> tuple[float, float, Triple]:
 
 
 def _dot(a: Triple, b: Triple) -> float:
-    """On three numbers, NumPy would take ten times as long."""
+    """The dot product, without the cost of making arrays."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
@@ -56,12 +57,9 @@ class WorkModel(msgspec.Struct):
 
     def predict(self, effort: Effort) -> Work:
         work, share, inputs = _inputs(effort, fixed := overhead(effort))
-        correction = _dot(self.weights, inputs)
-        amount = work * math.exp(
-            correction if -9 < correction < 9 else math.copysign(9, correction)
-        )
-        doubt = share * math.sqrt(self.noise**2 + abs(self.covariance[0][0]))
-        return Work(amount if amount > fixed else fixed, doubt)
+        amount = work * math.exp(min(max(_dot(self.weights, inputs), -9.0), 9.0))
+        stddev = share * math.sqrt(self.noise**2 + abs(self.covariance[0][0]))
+        return Work(max(amount, fixed), stddev)
 
     def learn(self, effort: Effort, expanded: int) -> None:
         work, share, inputs = _inputs(effort, fixed := overhead(effort))

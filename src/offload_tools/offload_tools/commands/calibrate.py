@@ -1,20 +1,21 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 
 from rich.console import Console
 from rich.progress import track
 
+from cloud_bridge.settings import LinkSettings
 from grid_planner import InvalidSetting, PlannerSettings, load_map, warm_up
 from map_monitor import depth
-from offload_core import stored
 from offload_core.codes import ServerUnreachable
-from offload_core.settings import DecisionSettings, LinkSettings
+from offload_planner import stored
+from offload_planner.assembly import Assembly
 from offload_planner.policies import classifiers
-from offload_tools import generated, labelling
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation import generated
 from offload_tools.flags import add_settings, between, read_settings
-from offload_tools.standalone import Standalone
+from offload_tools.papers import labelling
 
 _SYNC_SECONDS = 120.0
 
@@ -64,16 +65,15 @@ def _gather(arguments: argparse.Namespace, deciding: DecisionSettings) -> list[l
         raise InvalidSetting(
             "give the server to compare with: --cloud HOST:PORT or --edge HOST:PORT"
         )
-    with contextlib.closing(
-        Standalone(load_map(arguments.map), planning, link, deciding)
-    ) as system:
+    grid = load_map(arguments.map)
+    with Assembly(planning, link, deciding).with_map(grid) as system:
         warm_up()
         requests = generated.mixed_requests(
             system.maps.current().planner, arguments.requests, arguments.seed
         )
-        system.fleet.wait_until_synced(5.0)
-        problems = "; ".join(status.problem for status in system.fleet.statuses() if status.problem)
-        if problems or not system.fleet.wait_until_synced(_SYNC_SECONDS):
+        system.pool.wait_until_synced(5.0)
+        problems = "; ".join(status.problem for status in system.pool.statuses() if status.problem)
+        if problems or not system.pool.wait_until_synced(_SYNC_SECONDS):
             raise ServerUnreachable(problems or "the map did not reach the server in time")
         progress = track(requests, "Planning on both sides", console=Console(stderr=True))
         return [labelling.sample(system, *ends) for ends in progress]

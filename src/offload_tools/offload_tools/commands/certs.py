@@ -3,14 +3,14 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from cloud_bridge.authority import (
+from cloud_bridge.security.authority import (
     AUTHORITY_DAYS,
     DEFAULT_DAYS,
     Authority,
     check_name,
     subject_names,
 )
-from cloud_bridge.credentials import ROSTER
+from cloud_bridge.security.credentials import ROSTER
 from grid_planner import InvalidSetting
 from offload_tools.flags import between
 

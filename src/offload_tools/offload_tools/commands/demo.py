@@ -13,13 +13,14 @@ from rich.console import Console
 from grid_planner import Planner, PlannerSettings, load_map
 from grid_planner.compiled import Array
 from offload_core.ros import messages
-from offload_core.settings import DecisionSettings
-from offload_tools import generated, pictures
-from offload_tools.client import Client
-from offload_tools.emulated_link import DEAD, Conditions
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation import generated
+from offload_tools.emulation.client import Client
+from offload_tools.emulation.emulated_link import DEAD, Conditions
+from offload_tools.emulation.rig import Rig, RiggedDrone
+from offload_tools.emulation.traces import Replay, Trace
 from offload_tools.flags import add_settings, between, read_settings
-from offload_tools.rig import Rig, RiggedDrone
-from offload_tools.traces import Replay, Trace
+from offload_tools.reports import pictures
 
 GOOD, POOR = Conditions(10, 0.0, 80), Conditions(260, 0.03, 2)
 SPELLS = (("good", GOOD, 12), ("poor", POOR, 6), ("dead", DEAD, 6), ("good", GOOD, 12))

@@ -11,8 +11,9 @@ import msgspec
 import numpy as np
 
 from cloud_bridge import sessions
-from cloud_bridge.credentials import Credentials, Roster
-from cloud_bridge.uplink import parse_server
+from cloud_bridge.client.uplink import parse_server
+from cloud_bridge.security.credentials import Credentials, Roster
+from cloud_bridge.settings import LinkSettings
 from grid_planner import (
     Grid,
     InvalidMap,
@@ -23,13 +24,13 @@ from grid_planner import (
     load_map,
     warm_up,
 )
-from grid_planner.clearance import BLOCKED
+from grid_planner.maps.clearance import BLOCKED
 from map_monitor import effort, sensed_layer
-from mos_monitor.fleet import Fleet
+from offload_core.backend import TIERS, Request, Tier
 from offload_core.cancellation import Cancellation
 from offload_core.codes import ServerUnreachable
-from offload_core.place import TIERS, Request, Tier
-from offload_core.settings import LinkSettings
+from offload_core.jobs import PathJob
+from offload_planner.assembly import measured_pool
 from offload_planner.missions import assignment
 from offload_tools.flags import add_settings, read_settings
 
@@ -66,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _trial_run() -> tuple[Planner, Request]:
     planner = Planner(Grid(np.zeros((8, 8), np.int8), 1.0))
-    return planner, Request((0.5, 0.5), (7.5, 0.5), time.monotonic() + _PATIENCE)
+    return planner, Request(PathJob((0.5, 0.5), (7.5, 0.5)), time.monotonic() + _PATIENCE)
 
 
 def _check_planner() -> str:
@@ -74,7 +75,7 @@ def _check_planner() -> str:
     for compile_kernels in (warm_up, effort.warm_up, sensed_layer.warm_up, assignment.warm_up):
         compile_kernels()
     planner, request = _trial_run()
-    return f"finds a {planner.plan(request.start, request.goal).length:g} m trial path"
+    return f"finds a {planner.plan(*request.job.ends).length:g} m trial path"
 
 
 def _check_map(file: str, settings: PlannerSettings) -> str:
@@ -99,12 +100,12 @@ def _check_server(text: str, tier: Tier, certs: str) -> str:
     address = parse_server(text, tier, certified=bool(credentials))[1]
     sessions.dial(address, credentials).close()
     settings = msgspec.structs.replace(LinkSettings(certs=certs), **{tier: (text,)})
-    with contextlib.closing(Fleet(settings)) as fleet:
-        if not fleet.wait_until_synced(_PATIENCE):
-            raise ServerUnreachable("; ".join(s.problem for s in fleet.statuses() if s.problem))
-        for status in fleet.statuses():
-            fleet.place(status).submit(*_trial_run(), Cancellation()).result()
+    with contextlib.closing(measured_pool(settings)) as pool:
+        if not pool.wait_until_synced(_PATIENCE):
+            raise ServerUnreachable("; ".join(s.problem for s in pool.statuses() if s.problem))
+        for status in pool.statuses():
+            pool.backend(status.name).submit(*_trial_run(), Cancellation()).result()
         return "; ".join(
             f"{status.name} plans, with {status.cores} cores, {status.rtt_ms:.1f} ms away"
-            for status in fleet.statuses()
+            for status in pool.statuses()
         )

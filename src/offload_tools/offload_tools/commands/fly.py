@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 from grid_planner import Planner, PlannerSettings, load_map
-from offload_core.process import wait_for_signal
-from offload_core.settings import DecisionSettings
 from offload_flight.settings import FlightSettings
 from offload_planner.missions.planner import check_count
-from offload_tools import generated
+from offload_planner.process import wait_for_signal
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation import generated
 from offload_tools.flags import add_route, add_settings, between, read_route, read_settings
 from offload_tools.sim import scenario
 from offload_tools.sim.animation import save_animation

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import json
 import logging
 import math
@@ -10,13 +9,16 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from cloud_bridge.settings import LinkSettings
 from grid_planner import PlannerSettings, PlanningError, load_map, warm_up
+from offload_core.backend import Request
 from offload_core.codes import InvalidRequest, LegFailed, code_of
-from offload_core.place import MOST_TOLERANCE, Request
-from offload_core.settings import DecisionSettings, LinkSettings
+from offload_core.jobs import PathJob
+from offload_core.jobs.path import MAX_TOLERANCE
+from offload_planner.assembly import Assembly
 from offload_planner.missions.planner import Mission
+from offload_planner.settings import DecisionSettings
 from offload_tools.flags import add_route, add_settings, between, read_route, read_settings
-from offload_tools.standalone import Standalone
 
 # One request has nothing to learn from, so a server that is given is simply used.
 _DEFAULTS = DecisionSettings(policy="cloud", timeout=60.0)
@@ -33,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tolerance",
         metavar="M",
-        type=between(0.0, MOST_TOLERANCE),
+        type=between(0.0, MAX_TOLERANCE),
         default=0.0,
         help="If --goal cannot be reached, end at the nearest point within this many metres",
     )
@@ -84,31 +86,29 @@ def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
     planning = read_settings(arguments, PlannerSettings())
     link, deciding = read_settings(arguments, LinkSettings()), read_settings(arguments, _DEFAULTS)
     grid = load_map(arguments.map)
-    with contextlib.closing(Standalone(grid, planning, link, deciding)) as system:
+    with Assembly(planning, link, deciding).with_map(grid) as system:
         system.maps.current()  # raises if the settings do not suit the map
         warm_up()
         missions = system.missions if arguments.waypoints else None
-        if not system.fleet.wait_until_synced(_CONNECT_SECONDS):
-            for status in system.fleet.statuses():
+        if not system.pool.wait_until_synced(_CONNECT_SECONDS):
+            for status in system.pool.statuses():
                 if status.problem or status.unsynced_bytes:
                     _log.warning(
                         "%s is not ready: %s", status.name, status.problem or "still syncing"
                     )
         began = time.monotonic()
-        flags = (arguments.urgent, deciding.shorten)
         if missions:
-            terms = Request((), (), began + deciding.mission_timeout, *flags)
-            mission = missions.submit(waypoints, terms).result()
+            mission = missions.plan(waypoints, began + deciding.mission_timeout, arguments.urgent)
         else:
-            request = Request(waypoints[0], waypoints[1], began + deciding.timeout, *flags)
-            request = request._replace(tolerance=arguments.tolerance)
-            mission = Mission([system.dispatcher.submit(request).result()])
+            job = PathJob(waypoints[0], waypoints[1], deciding.shorten, arguments.tolerance)
+            request = Request(job, began + deciding.timeout, arguments.urgent)
+            mission = Mission([system.dispatcher.run(request)])
         seconds = time.monotonic() - began
         route = mission.route
     if arguments.png:
-        from offload_tools import pictures  # late, as Matplotlib takes long to load
+        from offload_tools.reports import pictures  # late, as Matplotlib takes long to load
 
-        paths = [(leg.planned_by, leg.answer.route.points) for leg in mission.legs]
+        paths = [(leg.planned_by, leg.answer.result.points) for leg in mission.legs]
         pictures.save_paths(grid, paths, arguments.png)
     return {
         "points": route.points.tolist(),

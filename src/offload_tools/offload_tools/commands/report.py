@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 
 from offload_core.codes import InvalidRequest
-from offload_core.settings import DecisionSettings
 from offload_planner.decision_log import FILE_NAME
+from offload_planner.settings import DecisionSettings
 from offload_tools.flags import add_settings, read_settings
-from offload_tools.logged import Logged
-from offload_tools.report import page
+from offload_tools.reports.logged import LogContents
+from offload_tools.reports.report import page
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     source = arguments.log or read_settings(arguments, DecisionSettings()).state_folder()
     source = source / FILE_NAME if source.is_dir() or not arguments.log else source
-    log = Logged.read(source)
+    log = LogContents.read(source)
     if any(
         file and file.exists() and file.samefile(source) for file in (arguments.out, arguments.csv)
     ):

@@ -3,10 +3,10 @@ from __future__ import annotations
 import argparse
 import contextlib
 
-from cloud_bridge.credentials import Credentials
-from cloud_bridge.listener import Listener
-from offload_core.process import wait_for_signal
-from offload_core.settings import ServerSettings
+from cloud_bridge.security.credentials import Credentials
+from cloud_bridge.server.listener import Listener
+from cloud_bridge.settings import ServerSettings
+from offload_planner.process import wait_for_signal
 from offload_tools.flags import add_settings, read_settings
 
 

@@ -3,10 +3,10 @@ from __future__ import annotations
 import argparse
 import contextlib
 
-from cloud_bridge.server import Server
+from cloud_bridge.server.server import Server
+from cloud_bridge.settings import ServerSettings
 from offload_core import work_queue
-from offload_core.process import wait_for_signal
-from offload_core.settings import ServerSettings
+from offload_planner.process import wait_for_signal
 from offload_tools.flags import add_settings, read_settings
 
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_settings(parser, ServerSettings())
 
 
-def run(arguments: argparse.Namespace, search: work_queue.Search = work_queue.search) -> None:
+def run(arguments: argparse.Namespace, search: work_queue.Runner = work_queue.run_job) -> None:
     with contextlib.closing(Server(read_settings(arguments, ServerSettings()), search)) as server:
         print(f"Ready: serving {server.where}, with {server.queue.workers} workers", flush=True)
         wait_for_signal()

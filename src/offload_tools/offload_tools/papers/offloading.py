@@ -13,19 +13,21 @@ from pathlib import Path
 
 import numpy as np
 
+from cloud_bridge.settings import LinkSettings
 from grid_planner import Grid, Planner, PlannerSettings, warm_up
 from map_monitor.depth import DepthModel
 from map_monitor.occupancy import Occupancy
-from offload_core import stored
-from offload_core.place import Request
-from offload_core.settings import DecisionSettings, LinkSettings
+from offload_core.backend import Request
+from offload_core.jobs import PathJob
+from offload_planner import stored
+from offload_planner.assembly import Assembly
 from offload_planner.policies import classifiers, make_policy
-from offload_tools import labelling
-from offload_tools.emulated_link import Conditions, EmulatedLink
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation.emulated_link import Conditions, EmulatedLink
+from offload_tools.emulation.server_process import ServerProcess
+from offload_tools.emulation.slowed import SlowedCpu
+from offload_tools.papers import labelling
 from offload_tools.papers.results import Results
-from offload_tools.server_process import ServerProcess
-from offload_tools.slowed import Slowed
-from offload_tools.standalone import Standalone
 
 # The paper's search: plain A* with the Euclidean heuristic, and a robot of no size.
 PAPERS = PlannerSettings(robot_radius=0, inflation_radius=0, heuristic="euclidean", method="astar")
@@ -99,19 +101,19 @@ class _Lab:
                 return planner, ends
 
     @contextlib.contextmanager
-    def _drone(self, conditions: Conditions) -> Iterator[tuple[Standalone, EmulatedLink]]:
+    def _drone(self, conditions: Conditions) -> Iterator[tuple[Assembly, EmulatedLink]]:
         with contextlib.closing(EmulatedLink(self._server.port, conditions)) as link:
             servers = LinkSettings(cloud=(link.address,))
             deciding = DecisionSettings("local", state_dir=str(self._folder))
-            made = Standalone(Grid([[0]]), PAPERS, servers, deciding, Slowed(SLOWDOWN))
+            made = Assembly(PAPERS, servers, deciding, SlowedCpu(SLOWDOWN)).with_map(Grid([[0]]))
             with contextlib.closing(made) as system:
-                system.fleet.wait_until_synced(30)
+                system.pool.wait_until_synced(30)
                 yield system, link
 
-    def _show(self, system: Standalone, side: int, occupancy: float) -> Ends:
+    def _show(self, system: Assembly, side: int, occupancy: float) -> Ends:
         planner, ends = self._random_map(side, occupancy)
         system.maps.set(planner.grid)
-        system.fleet.wait_until_synced(60)
+        system.pool.wait_until_synced(60)
         return ends
 
     def run_time(self) -> None:
@@ -293,5 +295,5 @@ class _Lab:
         )
 
     @staticmethod
-    def _latency(system: Standalone, ends: Ends) -> float:
-        return _ms(lambda: system.dispatcher.submit(Request(*ends, time.monotonic() + 60)).result())
+    def _latency(system: Assembly, ends: Ends) -> float:
+        return _ms(lambda: system.dispatcher.run(Request(PathJob(*ends), time.monotonic() + 60)))

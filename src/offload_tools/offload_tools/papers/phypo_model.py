@@ -12,7 +12,7 @@ from offload_planner.missions.assignment import Problem, best_partition
 from offload_planner.missions.partitions import partitions
 
 LOCAL, EDGE, CLOUD = range(3)
-MOST_PARTS = 4
+MAX_PARTS = 4
 SIZES_MB = np.arange(100, 2001, 100)
 RESOLUTIONS_MB = (100, 200, 400)
 
@@ -22,7 +22,7 @@ CUT_SECONDS, CUT_JOULES = 5.0, 0.5
 SEND_WATTS, RECEIVE_WATTS = 0.5, 0.2
 SUBCARRIER_HZ, NOISE_WATTS_A_HZ = 180e3, 4e-21
 BIT_ERROR_RATE, BASE_STATION_WATTS = 1e-3, 20.0
-EDGE_HZ, EDGE_MB_A_CORE, MOST_EDGE_CORES, MOST_SUBCARRIERS = 5e9, 600.0, 4, 256
+EDGE_HZ, EDGE_MB_A_CORE, MAX_EDGE_CORES, MAX_SUBCARRIERS = 5e9, 600.0, 4, 256
 ROUTER_BITS_A_SECOND, BACKHAUL_BITS_A_SECOND, CLOUD_DELAY = 54e6, 30e6, 0.2
 LIGHT_SPEED, MOVEMENT_METRES = 3e8, 100.0
 # A cost of 1 is the largest task on a 0.5 GHz processor, with latency and energy weighed equally.
@@ -69,7 +69,7 @@ def one_megabyte(task: Task, moved: float = 0.0) -> Problem:
         (SEND_WATTS + RECEIVE_WATTS) * wifi,
     ]
     delays = np.array([0.0, 2 * metres / LIGHT_SPEED, CLOUD_DELAY])
-    most = np.array([MOST_PARTS, task.cores, 0 if task.urgent else MOST_PARTS], float)
+    most = np.array([MAX_PARTS, task.cores, 0 if task.urgent else MAX_PARTS], float)
     return Problem(
         np.array([seconds]), np.array([joules]), delays, np.ones(3), most, A_SECOND, A_JOULE, False
     )
@@ -79,7 +79,7 @@ def cheapest(
     task: Task, unit: Problem, places: tuple[int, ...] | None = None
 ) -> tuple[Array, Array, float]:
     """Algorithm 1. Given places, it keeps to that many parts at each, or costs infinity."""
-    sizes = partitions(task.size, task.resolution, MOST_PARTS)
+    sizes = partitions(task.size, task.resolution, MAX_PARTS)
     if places is not None:
         unit = unit._replace(
             most_items=np.minimum(unit.most_items, np.bincount(places, minlength=3))
@@ -117,8 +117,8 @@ def dataset(count: int, seed: int) -> Dataset:
         rng.integers(0, 2, count),
         rng.uniform(1e8, 1e9, count),
         rng.uniform(20, 35_000, count),
-        rng.integers(1, MOST_SUBCARRIERS + 1, count),
-        rng.integers(0, MOST_EDGE_CORES + 1, count),
+        rng.integers(1, MAX_SUBCARRIERS + 1, count),
+        rng.integers(0, MAX_EDGE_CORES + 1, count),
         rng.choice(RESOLUTIONS_MB, count),
     )
     tasks = [Task(*row) for row in np.column_stack(columns).tolist()]

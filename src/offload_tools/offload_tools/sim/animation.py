@@ -9,8 +9,8 @@ from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 
 from grid_planner import Grid
-from offload_core.colours import colour_of
-from offload_tools.pictures import draw_map
+from offload_planner.colours import colour_of
+from offload_tools.reports.pictures import draw_map
 from offload_tools.sim.flight import Record
 
 _FRAMES, _FRAMES_A_SECOND, _MARGIN = 70, 10, 4.0

@@ -19,12 +19,12 @@ from grid_planner.compiled import Array
 from map_monitor.settings import SensorSettings
 from offload_core.codes import error_for
 from offload_core.ros import messages
-from offload_core.settings import DecisionSettings
 from offload_flight.goal import Leg, Plan, State
 from offload_flight.settings import FlightSettings
 from offload_planner.nodes.drone import FollowerProcess
-from offload_tools.emulated_link import DEAD, Conditions
-from offload_tools.rig import Rig, RiggedDrone
+from offload_planner.settings import DecisionSettings
+from offload_tools.emulation.emulated_link import DEAD, Conditions
+from offload_tools.emulation.rig import Rig, RiggedDrone
 from offload_tools.sim.gazebo import Gazebo, find_gazebo
 from offload_tools.sim.solids import Solids
 from offload_tools.sim.walker import Walker
@@ -131,7 +131,7 @@ class Simulation(contextlib.ExitStack):
             for rows in (self._gazebo.track, self._gazebo.walker_track)
         )
         down, back = (*self._outage, math.inf, math.inf)[:2]
-        ending = bool(result and not result.error_code), reason, min(map(self._clearance, track))
+        ending = bool(result and not result.error_code), reason, min(map(self._clearance, track.tolist()))
         return Record(track, walker, list(self._legs), (down, back), *ending)
 
     @property

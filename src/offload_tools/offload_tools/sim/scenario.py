@@ -11,7 +11,7 @@ import numpy as np
 from grid_planner import Grid, NoPath, Planner
 from grid_planner.compiled import Array
 from grid_planner.route import densified
-from offload_tools import generated
+from offload_tools.emulation import generated
 
 HEIGHT = 1.5  # above the map's origin, where none is given
 _SURPRISE_SIDE, _SURPRISE_GAP = 1.0, 3.0  # metres across, and from any waypoint

@@ -1,0 +1,27 @@
+"""The settings of each end of the link."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from grid_planner.settings import Settings, about
+
+
+class LinkSettings(Settings, frozen=True):
+    cloud: Annotated[tuple[str, ...], about("Cloud servers, each [NAME=]HOST:PORT")] = ()
+    edge: Annotated[tuple[str, ...], about("Edge servers, each [NAME=]HOST:PORT")] = ()
+    certs: Annotated[str, about("This drone's folder from `offload certs`")] = ""
+
+
+class ServerSettings(Settings, frozen=True):
+    listen: Annotated[
+        tuple[str, ...], about("Where to listen, each [tls/]HOST:PORT; by default 127.0.0.1:7447")
+    ] = ()
+    router: Annotated[str, about("Join this `offload router` instead of listening")] = ""
+    name: Annotated[str, about("Its name behind a router; by default host and process")] = ""
+    certs: Annotated[str, about("This server's folder from `offload certs`")] = ""
+    workers: Annotated[int, about("Searches at once; 0 is one for each core", "", 0, 1024)] = 0
+    memory: Annotated[
+        int, about("For maps, searches and tables; 0 is half the machine's", "MB", 0, 10**7)
+    ] = 0
+    prepare: Annotated[bool, about("Prepare maps that are much used and hold still")] = True

@@ -1,0 +1,1 @@
+"""Grids, their files, what it costs to be in each cell, and sensed things."""

@@ -1,0 +1,1 @@
+"""The searches, and how a path is joined to its ends and shortened."""

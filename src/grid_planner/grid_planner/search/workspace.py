@@ -1,0 +1,257 @@
+"""The mutable memory that one search at a time works in. It serves every version of a map."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from grid_planner.compiled import Array, inlined, kernel, signed, unsigned
+from grid_planner.maps.clearance import BLOCKED, Costs
+from grid_planner.maps.grid import Cell, Grid
+from grid_planner.maps.lines import Vector
+from grid_planner.search import astar, jump_points, terrain
+from grid_planner.search import frontier as f
+from grid_planner.search.components import Components, nearest_joined
+from grid_planner.search.end_runs import is_open, pin_ends
+from grid_planner.search.frontier import Frontier
+from grid_planner.search.moves import (
+    ANY_DIRECTION,
+    DIAGONALS,
+    DX,
+    DY,
+    DZ,
+    LENGTHS,
+    SMOOTH,
+    TABLES,
+    half_weights,
+)
+from grid_planner.settings import PlannerSettings
+
+NO_LANDMARKS = np.empty(0, np.uint32)
+SLICE = 50_000  # expansions, one or two milliseconds: how long a cancel can wait
+_FIRST_SLICE = 4000  # short, so that an unreachable goal is soon looked up
+_SHORTEST_REACH = 128
+_RESUME = -1
+_TOO_MANY_CORNERS = -4
+
+
+class Workspace:
+    def __init__(self, grid: Grid, settings: PlannerSettings) -> None:
+        self._may_jump, self._height = settings.method == "auto" and grid.flat, grid.height
+        self._prices = float(settings.cost_weight), float(settings.climb_cost)
+        self._pins_ends = settings.robot_radius > 0
+        self._bordered = np.full([side + 2 for side in grid.shape], BLOCKED, np.uint8)
+        self.stride = grid.width + 2
+        self.plane = 0 if grid.flat else grid.height + 2
+        self._terrain = self._bordered.reshape(-1, self.stride)
+        cells = self._terrain.size
+        tiles = grid.layer.stamps
+        registers = np.zeros(f.REGISTERS, np.int64)
+        registers[f.BASE] = 1 << f.COST_SHIFT
+        registers[f.EUCLIDEAN] = settings.heuristic == "euclidean"
+        registers[f.STRIDE], registers[f.PLANE] = self.stride, self.plane
+        registers[f.ROW_SHIFT] = (self.stride - 1).bit_length()
+        self.frontier = Frontier(
+            terrain=self._terrain.ravel(),
+            weights=half_weights(*self._prices),
+            stops=np.empty(0, np.int64),
+            landmarks=NO_LANDMARKS,
+            records=np.zeros(cells, np.int64),  # the system only provides the pages that are used
+            heads=np.full(f.BUCKETS, f.NONE, np.int32),
+            filled=np.zeros(f.BUCKETS // 64, np.int64),
+            entries=np.empty(8192, np.int32),
+            batch=np.empty(27 * f.BATCH + 1, np.int32),
+            registers=registers,
+        )
+        self._corners = np.empty((256, len(grid.shape)))
+        self._jumps = False
+        self._shown: Costs | None = None
+        self._painted = np.zeros((2, *tiles.shape), np.int64)
+        self._stops_are_stale = np.ones(tiles.shape, np.bool_)
+        self._cheapest, self._dearest = np.zeros((2, *tiles.shape), np.uint8)
+
+    def buffers(self) -> list[Array]:
+        return [*self.frontier, self._corners]
+
+    def number(self, cell: Cell) -> int:
+        x, row = cell
+        return terrain.padded_row(row, self._height, self.plane) * self.stride + x + 1
+
+    def is_blocked(self, cell: Cell) -> bool:
+        return bool(self._terrain.item(self.number(cell)) == BLOCKED)
+
+    def is_open(self, cell: Cell) -> bool:
+        """Whether neither the cell nor any of its neighbours is blocked."""
+        return is_open(self.frontier.terrain, self.stride, self.plane, self.number(cell))
+
+    def nearest_joined(
+        self, components: Components, cell: Cell, point: Vector, reach: float
+    ) -> Cell | None:
+        """The cell nearest to a point in fractional cells, within reach, that is joined to one."""
+        volume = self._bordered.reshape(-1, *self._bordered.shape[-2:])
+        inset = point[0] + 1, point[1] + 1, point[2] + 1 if self.plane else 0.5
+        apart, (x, y, z) = nearest_joined(volume, components, self.number(cell), inset, reach)
+        return (x - 1, max(z - 1, 0) * self._height + y - 1) if apart < np.inf else None
+
+    def cost_map(self) -> Array:
+        return self._bordered[(slice(1, -1),) * self._bordered.ndim] & np.uint8(SMOOTH - 1)
+
+    @property
+    def expansions(self) -> int:
+        return int(self.frontier.registers.item(f.EXPANSIONS))
+
+    def show(self, costs: Costs, landmarks: Array) -> None:
+        """Become that map version, by painting only the tiles in which it differs from the last."""
+        if self._shown is costs and self.frontier.landmarks is landmarks:
+            return
+        self.frontier = self.frontier._replace(landmarks=landmarks)
+        stamps = np.array([costs.values.stamps, costs.levels.stamps])
+        stale = (stamps != self._painted).any(axis=0)
+        boxes = list(costs.values.boxes(stale))
+        for box in boxes:
+            terrain.paint(costs, box, self._terrain, self.plane, self._cheapest, self._dearest)
+        # In a voxel map, the slices above and below a change are its neighbours too.
+        scratch = np.empty((2, self.stride), np.uint8)
+        shape = costs.values.base.shape
+        for rows in (-self._height, 0, self._height) if self.plane and not stale.all() else (0,):
+            for box in boxes:
+                near = box._replace(y0=box.y0 + rows, y1=box.y1 + rows).grown(1, shape)
+                terrain.mark_smooth(
+                    near, self._terrain, self._height, self.plane, self._prices[0], scratch
+                )
+        self._stops_are_stale |= stale
+
+        weights, registers = self.frontier.weights, self.frontier.registers
+        dearest = int(self._dearest.max())
+        cheapest = min(int(self._cheapest.min()), dearest)
+        straight, diagonal, vertical, _, cubic = 2 * weights[cheapest::256]
+        climb = vertical - straight
+        registers[f.STRAIGHT_BOUND : f.CLIMB_BOUND + 1] = straight, diagonal, cubic - climb, climb
+        self._jumps = self._may_jump and bool(weights[cheapest] == weights[dearest])
+        # Buckets this much narrower than the dearest move keep second expansions rare.
+        narrower = 4 if self._jumps else 8 if len(landmarks) else 5
+        self._bucket_bits = (
+            2 * int(weights[DIAGONALS + dearest]) + int(climb)
+        ).bit_length() - narrower
+        if self._jumps:
+            self._refresh_stops(costs)
+        self._shown, self._painted = costs, stamps
+
+    def _refresh_stops(self, costs: Costs) -> None:
+        if len(self.frontier.stops) == 0:
+            self.frontier = self.frontier._replace(stops=np.full(self._terrain.size // 16 + 2, -1))
+        for box in costs.values.boxes(self._stops_are_stale):
+            jump_points.mark_stops(self.frontier, box.grown(1, costs.values.base.shape))
+        self._stops_are_stale[:] = False
+
+    def search(
+        self, first: Cell, last: Cell, worth_going_on: Callable[[], bool]
+    ) -> tuple[Array, float, int] | None:
+        """The best path's corners (valid until the next search), cost in cells, and expansions.
+
+        Returns None if there is no path, or `worth_going_on` says no between two slices.
+        """
+        bits = self._bucket_bits
+        ends = (self.number(first), self.number(last))
+        while True:
+            outcome, cost, expanded = _advance(
+                self.frontier,
+                self._jumps,
+                bits,
+                *ends,
+                *self._prices,
+                self._pins_ends,
+                self._corners,
+            )
+            if outcome >= 0:
+                return self._corners[outcome:], cost, expanded
+            if not worth_going_on() or outcome == f.EXHAUSTED:
+                return None
+            if outcome == f.NEEDS_ROOM:
+                self.frontier = f.with_more_room(self.frontier)
+            elif outcome == _TOO_MANY_CORNERS:
+                self._corners = np.tile(self._corners, (4, 1))
+            bits = _RESUME
+
+
+@kernel
+def _advance(
+    frontier: Frontier,
+    jumps: bool,
+    bucket_bits: int,
+    start: int,
+    goal: int,
+    cost_weight: float,
+    climb_cost: float,
+    pins_ends: bool,
+    corners: Array,
+) -> tuple[int, float, int]:
+    """Begin or resume a search, and trace its path once there is one: most need just one call."""
+    budget = SLICE
+    if bucket_bits != _RESUME:
+        _begin(frontier, bucket_bits, start, goal)
+        budget = _FIRST_SLICE
+    outcome = jump_points.search(frontier, budget) if jumps else astar.search(frontier, budget)
+    cost = 0.0
+    if outcome == f.EXHAUSTED and f.cost_of(frontier, frontier.registers[f.GOAL]) != f.UNREACHED:
+        outcome, cost = _trace(frontier, cost_weight, climb_cost, corners)
+        if pins_ends and outcome >= 0:
+            outcome = pin_ends(frontier, corners, outcome) if outcome >= 2 else _TOO_MANY_CORNERS
+    return outcome, cost, frontier.registers[f.EXPANSIONS]
+
+
+@inlined
+def _begin(frontier: Frontier, bucket_bits: int, start: int, goal: int) -> None:
+    f.clear(frontier)
+    registers = frontier.registers
+    row, x = divmod(start, registers[f.STRIDE])
+    goal_row, goal_x = divmod(goal, registers[f.STRIDE])
+    registers[f.GOAL_Y], registers[f.GOAL_Z] = f.split_row(registers, goal_row)
+    registers[f.GOAL], registers[f.GOAL_X], registers[f.BUCKET_BITS] = goal, goal_x, bucket_bits
+    # Scans stop after this far, so that a short request costs the same on any size of map.
+    apart = 0 if registers[f.PLANE] else abs(x - goal_x) + abs(row - goal_row)
+    registers[f.REACH] = max(_SHORTEST_REACH, 2 * apart)
+    registers[f.BUCKET] = f.remaining_bound(frontier, start, x, row) >> bucket_bits
+    f.reach(frontier, start, x, row, 0, ANY_DIRECTION)
+
+
+@inlined
+def _value(frontier: Frontier, cell: int) -> int:
+    return signed(frontier.terrain[unsigned(cell)] & (SMOOTH - 1))
+
+
+@inlined
+def _trace(
+    frontier: Frontier, cost_weight: float, climb_cost: float, corners: Array
+) -> tuple[int, float]:
+    """Fill `corners` from its end. Returns the first that is used, and the cost in cells."""
+    registers = frontier.registers
+    stride, cell = registers[f.STRIDE], registers[f.GOAL]
+    voxel = registers[f.GOAL_X], registers[f.GOAL_Y], registers[f.GOAL_Z]
+    first, heading, total = len(corners), -1, 0.0
+    while True:
+        direction = signed(f.record_of(frontier, cell)) >> 1 & 31
+        if direction != heading:
+            first, heading = first - 1, direction
+            if first < 0:
+                return _TOO_MANY_CORNERS, 0.0
+            for axis in range(corners.shape[1]):
+                corners[first, axis] = voxel[axis] - 0.5
+        if direction == ANY_DIRECTION:
+            return first, total
+        # A jump leaves no records on its way, so walk back to a cell that explains the cost.
+        left = f.cost_of(frontier, cell)
+        table = TABLES[direction]
+        dx, dy, dz = DX[direction], DY[direction], DZ[direction]
+        moves = values = 0
+        while moves == 0 or f.cost_of(frontier, cell) > left:
+            here = _value(frontier, cell)
+            cell -= (dz * registers[f.PLANE] + dy) * stride + dx
+            there = _value(frontier, cell)
+            left -= frontier.weights[table + here] + frontier.weights[table + there]
+            moves, values = moves + 1, values + here + there
+        voxel = voxel[0] - moves * dx, voxel[1] - moves * dy, voxel[2] - moves * dz
+        total += (moves + cost_weight * values / 200) * LENGTHS[direction] + climb_cost * moves * (
+            dz > 0
+        )

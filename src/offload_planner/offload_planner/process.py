@@ -1,0 +1,84 @@
+"""How every command starts and ends: one line for an error, and a prompt exit on a signal."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import NoReturn
+
+from cloud_bridge import heap
+
+
+def run_and_exit(name: str, job: Callable[[], int | None]) -> NoReturn:
+    """Run a job that cleans up after itself. Ctrl-C and SIGTERM raise KeyboardInterrupt in it."""
+    heap.share_among_threads()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    logging.getLogger("matplotlib").setLevel(logging.WARNING)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        status = job() or 0
+    except SystemExit as request:
+        status = request.code if isinstance(request.code, int) else 1
+    except BaseException as error:
+        status = _report(name, error)
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        # A handshake on a dead link cannot be interrupted, and Python would wait for its thread.
+        os._exit(status)
+
+
+def freeze_garbage_collector() -> None:
+    """After start-up. A full collection of all that it loaded stalls a request for 0.1 s."""
+    gc.freeze()
+
+
+def wait_for_signal() -> None:
+    """For a job that serves until it is told to stop, which is then no failure."""
+    freeze_garbage_collector()
+    try:
+        while True:
+            time.sleep(0.25)
+    except KeyboardInterrupt:
+        return
+
+
+_CLEAN_UP_SECONDS = 3
+_interrupted = False
+
+
+def _interrupt(_number: int, _frame: object) -> None:
+    # A terminal and `ros2 launch` each send one; the second must not break into the clean-up.
+    global _interrupted
+    if not _interrupted:
+        _interrupted = True
+        # The compiler can swallow the exception, and nothing else may hold the exit up either.
+        signal.signal(signal.SIGALRM, lambda *_: os._exit(128 + signal.SIGINT))
+        signal.alarm(_CLEAN_UP_SECONDS)
+        raise KeyboardInterrupt
+
+
+def _report(name: str, error: BaseException) -> int:
+    if _interrupted:
+        return 128 + signal.SIGINT
+    from grid_planner.errors import PlanningError  # late, as it loads Numba
+
+    if isinstance(error, BrokenPipeError):
+        return 128 + signal.SIGPIPE
+    if isinstance(error, OSError) and error.filename:
+        print(f"{name}: {error.filename}: {error.strerror}", file=sys.stderr)
+    elif isinstance(error, MemoryError):
+        print(f"{name}: out of memory", file=sys.stderr)
+    elif isinstance(error, PlanningError | OSError):
+        print(f"{name}: {error}", file=sys.stderr)
+    else:
+        traceback.print_exception(error)
+    return 1

@@ -1,0 +1,1 @@
+"""Emulated links, slower computers and generated maps, round the real nodes."""

@@ -1,0 +1,49 @@
+"""Paths drawn on their map."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.transforms import Affine2D
+
+from grid_planner import Grid
+from grid_planner.compiled import Array
+from map_monitor.thumbnail import thumbnail
+from offload_planner.colours import colour_of
+
+_MAX_PIXELS = 1200
+
+
+def draw_map(axes: Axes, grid: Grid) -> None:
+    grid = thumbnail(grid, _MAX_PIXELS)
+    shades = grid.cells
+    placed = Affine2D().scale(grid.resolution).rotate(grid.yaw).translate(*grid.origin[:2])
+    image = axes.imshow(
+        shades, "Greys", vmin=0, vmax=115, origin="lower", extent=(0, grid.width, 0, grid.height)
+    )
+    image.set_transform(placed + axes.transData)
+    corners = placed.transform([(x, y) for x in (0, grid.width) for y in (0, grid.height)])
+    left, bottom = corners.min(axis=0)
+    right, top = corners.max(axis=0)
+    axes.set(xlim=(left, right), ylim=(bottom, top), xlabel="x (m)", ylabel="y (m)")
+
+
+def paths_figure(grid: Grid, paths: Sequence[tuple[str, Array]]) -> Figure:
+    """Each path is coloured by the name of the place that planned it."""
+    figure = Figure(figsize=(8, 8), layout="constrained")
+    axes = figure.subplots()
+    draw_map(axes, grid)
+    lines = {}
+    for place, points in paths:
+        (lines[place],) = axes.plot(
+            *points.T[:2], "o-", color=colour_of(place), markevery=[0, -1], markersize=4
+        )
+    axes.legend(lines.values(), lines, title="Planned by", loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
+
+
+def save_paths(grid: Grid, paths: Sequence[tuple[str, Array]], file: Path) -> None:
+    paths_figure(grid, paths).savefig(file, format="png", dpi=120, bbox_inches="tight")
