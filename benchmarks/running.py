@@ -33,10 +33,8 @@ from offload_tools.emulation.client import Client
 from offload_tools.emulation.server_process import free_port
 
 OFFLOAD = [sys.executable, "-m", "offload_tools"]
-WAREHOUSE, SQUARE = (
-    "rosmaps/nav2_warehouse/warehouse.yaml",
-    "rosmaps/nav2_100by100_20/100by100_20.yaml",
-)
+WAREHOUSE = "rosmaps/nav2_warehouse/warehouse.yaml"
+SQUARE = "rosmaps/nav2_100by100_20/100by100_20.yaml"
 
 
 def scratch(bench: Bench) -> Path:
@@ -78,10 +76,8 @@ def save_image_map(folder: Path, side: int) -> None:
 
 def save_log(bench: Bench, folder: Path, requests: int) -> None:
     settings = PlannerSettings(), LinkSettings(), DecisionSettings(state_dir=str(folder))
-    system, decisions = (
-        bench.own(Assembly(*settings).with_map(load_map(bench.data / WAREHOUSE))),
-        [],
-    )
+    system = bench.own(Assembly(*settings).with_map(load_map(bench.data / WAREHOUSE)))
+    decisions = []
     system.executor.observers.append(decisions.append)
     for ends in generated.random_requests(system.maps.current().planner, 100, 7):
         system.dispatcher.run(Request(PathJob(*ends), time.monotonic() + 60))
@@ -176,10 +172,8 @@ def drone(bench: Bench) -> Rows:
             for action in ("plan_path", "local/plan_path", "cloud/plan_path"):
                 seconds = statistics.median(client.timed(*ends, action)[1] for ends in requests)
                 yield f"`{action}`, {name}", f"{1e3 * seconds:.1f} ms"
-        action, (ends,) = (
-            client.action("plan_mission", PlanMission),
-            generated.random_requests(planner, 1, 7, far=2),
-        )
+        action = client.action("plan_mission", PlanMission)
+        (ends,) = generated.random_requests(planner, 1, 7, far=2)
         for count in (10, 1000, 10_000):
             goal = PlanMission.Goal(
                 waypoints=[messages.pose_stamped(e, "") for e in ends] * (count // 2)

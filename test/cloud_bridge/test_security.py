@@ -139,7 +139,7 @@ def test_a_drones_certificate_cannot_serve(own, fleet_folder):
         dial(str(address), fleet_folder / "alice")
 
 
-def test_doctor_names_each_fault(own, fleet_folder, server, monkeypatch, capsys):
+def test_doctor_names_each_fault(own, fleet_folder, server, monkeypatch, capsys, caplog):
     from offload_tools import cli
 
     Authority(fleet_folder).add("drone", "old", days=-1)
@@ -147,9 +147,10 @@ def test_doctor_names_each_fault(own, fleet_folder, server, monkeypatch, capsys)
     assert done.returncode == 1
     assert "expired on" in done.stdout and "gone.yaml: No such file" in done.stdout
     assert offload("doctor", "--cloud", server.address).returncode == 0
-    monkeypatch.setattr(wire, "VERSION", 2)
+    monkeypatch.setattr(wire, "VERSION", 3)
+    caplog.set_level("WARNING", "cloud_bridge")  # which puts back the level that doctor sets
     assert cli._run(["doctor", "--cloud", server.address]) == 1
-    assert "has wire version 1, but we have 2" in capsys.readouterr().out
+    assert "has wire version 2, but we have 3" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("command", ["serve", "router"])

@@ -62,11 +62,9 @@ def test_a_job_survives_the_wire(request):
 @settings(max_examples=500)
 @given(seeds)
 def test_a_fuzzed_job_or_result_is_read_or_gets_a_clear_error(seed):
-    rng, request, done = (
-        np.random.default_rng(seed),
-        Request(PathJob((1, 1), (9, 1)), math.inf),
-        Future(),
-    )
+    rng = np.random.default_rng(seed)
+    request = Request(PathJob((1, 1), (9, 1)), math.inf)
+    done = Future()
     done.set_result(Answer(route := PLANNER.plan((1, 1), (9, 1), shorten=True), 0.1))
     sent, reply = job_messages.submission(7, PLANNER, request, b""), job_messages.reply_to(done)
     assert np.array_equal(job_messages.answer_of(reply, request).result.points, route.points)

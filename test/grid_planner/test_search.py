@@ -55,8 +55,12 @@ def assert_matches_dijkstra(planner, rng, goals=8):
         # An end that is too near an obstacle gives way to its cell's centre.
         points = [end if planner.is_safe([end]) else np.floor(end) + 0.5 for end in points]
         if math.isinf(best[goal]):
+            # A goal that cannot see its own centre may be joined to a cell that is reachable.
+            centre = np.floor(points[1]) + 0.5
             with pytest.raises(NoPath):
-                planner.plan(*points)
+                planner.plan(
+                    points[0], points[1] if planner.is_safe([points[1], centre]) else centre
+                )
             continue
         for shorten in (False, True):
             route = planner.plan(*points, shorten=shorten)

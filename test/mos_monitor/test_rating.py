@@ -2,9 +2,9 @@ import math
 
 import pytest
 
-from cloud_bridge.settings import LinkSettings
 from mos_monitor.dispersion import Speedometer
 from mos_monitor.rating import mean_opinion_score
+from mos_monitor.settings import MeterSettings
 from mos_monitor.smoothing import Smoothed
 
 NAN = math.nan
@@ -36,7 +36,7 @@ def test_smoothing_goes_by_elapsed_time():
 
 
 def test_one_lost_probe_is_never_bad_and_is_soon_forgotten():
-    loss, scores = Smoothed(LinkSettings().loss_smoothing_time), []
+    loss, scores = Smoothed(MeterSettings().loss_smoothing_time), []
     for probe in range(600):
         loss.add(float(probe == 400), probe / 10)
         scores.append(mean_opinion_score(NAN, 100 * loss.value, NAN))

@@ -51,10 +51,8 @@ def test_a_path_that_the_map_has_since_blocked_is_planned_again(build):
 
     system = build("local", search=overtaken)
     first = system.maps.current().planner
-    points, newest = (
-        system.dispatcher.run(request()).answer.result.points,
-        system.maps.current().planner,
-    )
+    points = system.dispatcher.run(request()).answer.result.points
+    newest = system.maps.current().planner
     assert newest.is_safe(points)
     assert not newest.is_safe(first.plan((1, 1), (9, 1)).points)
 

@@ -81,7 +81,7 @@ class Scripted:
 
 
 class World:
-    """It is the `Servers`. Each backend is given as its seconds a job, or `Scripted`'s arguments."""
+    """The `Servers`. Each backend is given as its seconds a job, or `Scripted`'s arguments."""
 
     def __init__(self, **scripts):
         self.clock, self.cancel, self.down = Clock(), Cancellation(), set()

@@ -32,8 +32,8 @@ def test_a_disk_that_cannot_be_written_stops_nothing(tmp_path, caplog):
 def test_a_kill_in_mid_write_leaves_a_whole_file(tmp_path):
     file = tmp_path / "big.json"
     script = (
-        "import pathlib, sys\nfrom offload_core import stored\nwhile True:\n"
-        "    stored.write_atomically(pathlib.Path(sys.argv[1]), b'x' * 20_000_000)"
+        "import pathlib, sys\nfrom grid_planner import files\nwhile True:\n"
+        "    files.write_atomically(pathlib.Path(sys.argv[1]), b'x' * 20_000_000)"
     )
     with subprocess.Popen([sys.executable, "-c", script, file]) as writer:
         eventually(lambda: file.exists() and len(list(tmp_path.iterdir())) > 1)

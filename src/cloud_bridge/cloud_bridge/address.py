@@ -17,12 +17,15 @@ _QUIC = "mixed_rel=1;multistream=1"
 
 
 class Address(NamedTuple):
+    """A server's host and port, reached over QUIC unless `over_tcp`."""
+
     host: str
     port: int
     over_tcp: bool = False
 
     @staticmethod
     def parse(text: str) -> Address:
+        """Read an address as a user typed it. Raises `InvalidSetting` if it is not one."""
         match = _FORM.fullmatch(text.strip())
         if match is None or not 0 < int(match["port"]) < 65536:
             raise InvalidSetting(f"{text!r} is not an address: expected HOST:PORT or tls/HOST:PORT")
@@ -34,13 +37,14 @@ class Address(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
+        """Whether the host is a loopback IP address. A name never counts as one."""
         try:
             return ipaddress.ip_address(self.host.strip("[]")).is_loopback
         except ValueError:
             return False
 
     def endpoint(self, *, certified: bool, dialling: bool) -> str:
-        """Zenoh's form of it."""
+        """The address as a Zenoh endpoint."""
         where = f"{self.host}:{self.port}"
         if not certified and (self.over_tcp or not self.is_loopback):
             host = "HOST" if self.host in ("0.0.0.0", "[::]") else self.host.strip("[]")

@@ -24,6 +24,8 @@ _Shift = Annotated[int, msgspec.Meta(ge=-LONGEST_SIDE, le=LONGEST_SIDE)]
 
 
 class Change(wire.Message, frozen=True):
+    """A map's geometry, and the boxes of cells in which it differs from its `base`."""
+
     base: wire.MapHash | None
     shape: Annotated[tuple[_Side, ...], msgspec.Meta(min_length=2, max_length=3)]
     resolution: float
@@ -38,6 +40,7 @@ _DECODER = msgspec.msgpack.Decoder(Change)
 
 
 def encode(grid: Grid, base: Grid | None) -> bytes:
+    """The message that turns `base` into `grid`; with no base, it holds the whole map."""
     frame = (grid.shape, grid.resolution, grid.origin, grid.yaw)
     shift = _shift(grid, base)
     change = Change(base.content_hash if base else None, *frame, shift, b"", b"")
@@ -60,13 +63,14 @@ def encode(grid: Grid, base: Grid | None) -> bytes:
 
 
 def decode(data: bytes) -> Change:
+    """Read an encoded change, leaving its cells compressed. Raises if it is malformed."""
     change = wire.decode(data, _DECODER, wire.LARGEST_CHANGE_BYTES)
     check_size(*change.shape[::-1])
     return change
 
 
 def apply(change: Change, base: Grid | None) -> Grid:
-    """The new version. It decompresses no more than the map's own size."""
+    """The version that a change makes of its base. It inflates no more than the map's size."""
     rows = math.prod(change.shape[:-1])
     width = change.shape[-1]
     most_boxes = (width // TILE + 1) * (rows // TILE + 1)

@@ -15,7 +15,10 @@ _WAITS = (0.4, 2.0)  # seconds after each try
 
 
 def quic_ping(address: Address) -> bool:
-    """Blocks for up to a few seconds."""
+    """Find out whether a QUIC server listens at an address, without a handshake.
+
+    Blocks for up to a few seconds.
+    """
     packet = _UNKNOWN_VERSION + b"".join(b"\x08" + secrets.token_bytes(8) for _ in range(2))
     with contextlib.suppress(OSError, UnicodeError):
         host = address.host.strip("[]")

@@ -38,13 +38,14 @@ _PUTS: tuple[wire.Verb, ...] = ("probe", "train", "cancel")
 def direct_callback(
     callback: Callable[[Any], object], done: Callable[[], object] | None = None
 ) -> Any:
-    """Run on Zenoh's own thread, which spares a thread and a hand-over. It must not block."""
+    """A callback that runs on Zenoh's own thread, to spare a hand-over. It must not block."""
     return zenoh.handlers.Callback(callback, done, indirect=False)
 
 
 def listen(
     addresses: Sequence[Address], credentials: Credentials | None, roster: Roster | None
 ) -> zenoh.Session:
+    """Open a session that listens at those addresses, and admits only the roster's members."""
     endpoints = [a.endpoint(certified=bool(credentials), dialling=False) for a in addresses]
     config = _common(credentials, "listen")
     config |= {"mode": "router", "listen": {"endpoints": endpoints}}
@@ -125,6 +126,7 @@ _MEANINGS = [
 
 
 def no_answer(address: Address) -> str:
+    """What to tell a user whose server is silent."""
     return (
         f"no answer at {address}: check the port, the firewall, that the server runs, "
         "and that it uses certificates if and only if this end does"

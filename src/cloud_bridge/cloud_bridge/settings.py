@@ -8,12 +8,16 @@ from grid_planner.settings import Settings, about
 
 
 class LinkSettings(Settings, frozen=True):
+    """Which servers a drone dials, and with what certificates."""
+
     cloud: Annotated[tuple[str, ...], about("Cloud servers, each [NAME=]HOST:PORT")] = ()
     edge: Annotated[tuple[str, ...], about("Edge servers, each [NAME=]HOST:PORT")] = ()
     certs: Annotated[str, about("This drone's folder from `offload certs`")] = ""
 
 
 class ServerSettings(Settings, frozen=True):
+    """Where a server listens, and how much of its machine it may use."""
+
     listen: Annotated[
         tuple[str, ...], about("Where to listen, each [tls/]HOST:PORT; by default 127.0.0.1:7447")
     ] = ()

@@ -33,7 +33,10 @@ T = TypeVar("T")
 
 
 def checked_name(name: str) -> str:
-    """Hyphens, which ROS topics do not allow, become underscores."""
+    """A drone's or server's name as keys hold it. Raises `InvalidSetting` if it cannot be one.
+
+    Hyphens, which ROS topics do not allow, become underscores.
+    """
     plain = name.replace("-", "_")
     if not NAME.fullmatch(plain):
         raise InvalidSetting(
@@ -43,11 +46,15 @@ def checked_name(name: str) -> str:
 
 
 def key(drone: str, server: str, verb: Verb | Literal["*"]) -> str:
-    """Everything of one drone is under its own name, which is what access control goes by."""
+    """The key for one kind of message between a drone and a server.
+
+    Everything of one drone is under its own name, which is what access control goes by.
+    """
     return f"offload/d/{drone}/{server}/{verb}"
 
 
 def drone_of(key_text: str) -> str:
+    """The drone that a key belongs to. Raises `InvalidRequest` if it names none."""
     drone = key_text.split("/")[2] if key_text.count("/") == 4 else ""
     if not NAME.fullmatch(drone):
         raise InvalidRequest("the key does not name one drone")
@@ -55,11 +62,12 @@ def drone_of(key_text: str) -> str:
 
 
 def presence(server: str, *, routed: bool) -> str:
+    """The liveliness key by which a server announces its name and wire version."""
     return f"{PRESENCE}/{server}/{VERSION}/{'routed' if routed else 'direct'}"
 
 
 class Message(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
-    pass
+    """The base of everything that crosses the link."""
 
 
 class Submit(Message, frozen=True):
@@ -76,6 +84,8 @@ class Submit(Message, frozen=True):
 
 
 class Cancel(Message, frozen=True):
+    """Asks for a job to be dropped."""
+
     id: Count
 
 
@@ -101,11 +111,15 @@ class Done(Message, frozen=True, tag=0):
 
 
 class Received(Message, frozen=True, tag=1):
+    """How many bytes of an upload the server has, and whether it holds the map."""
+
     count: Count
     held: bool
 
 
 class Failed(Message, frozen=True, tag=2):
+    """Why a job or an upload failed, and how far any search had got."""
+
     code: Count
     text: Annotated[str, Meta(max_length=LONGEST_ERROR)]
     expanded: Count = 0  # by a search that was cancelled
@@ -113,6 +127,8 @@ class Failed(Message, frozen=True, tag=2):
 
 
 class Probe(Message, frozen=True):
+    """Asks for an `Echo`, to measure the link."""
+
     number: Count
 
 
@@ -125,6 +141,8 @@ class TrainPacket(Message, frozen=True):
 
 
 class Echo(Message, frozen=True):
+    """The reply to a `Probe`, with the server's load."""
+
     number: Count
     held_us: Count  # how long the server took over the probe
     queue_wait_us: Count
@@ -136,10 +154,12 @@ class Echo(Message, frozen=True):
 
 
 def encode(message: Message) -> bytes:
+    """A message's bytes."""
     return bytes([VERSION]) + msgspec.msgpack.encode(message)
 
 
 def decode(data: bytes, decoder: msgspec.msgpack.Decoder[T], limit: int = LARGEST_QUERY_BYTES) -> T:
+    """The message in those bytes. Raises `InvalidRequest` if too long, foreign or malformed."""
     if len(data) > limit:
         raise InvalidRequest(f"a message of {len(data)} bytes is past the limit of {limit}")
     if data[:1] != bytes([VERSION]):

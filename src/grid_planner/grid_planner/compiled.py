@@ -32,12 +32,12 @@ _CACHE = Path(_config.CACHE_DIR or _PACKAGE / "__pycache__") / _SOURCES.hexdiges
 
 
 def kernel(function: F) -> F:
-    """Compile and cache. A kernel runs without the GIL, and may not allocate."""
+    """Compile a function, and cache it. A kernel runs without the GIL, and may not allocate."""
     return _cached(function, nogil=True)
 
 
 def brief_kernel(function: F) -> F:
-    """One that takes microseconds. It keeps the GIL, which could take far longer to get back."""
+    """Compile a kernel that takes microseconds. It keeps the GIL, which is slow to get back."""
     return _cached(function, nogil=False)
 
 
@@ -79,18 +79,18 @@ def _cached(function: F, *, nogil: bool) -> F:
 
 
 def inlined(function: F) -> F:
-    """A helper that only kernels call."""
+    """Compile a helper that only kernels call."""
     options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
     return cast(F, numba.jit(**options, no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
 
 
 def shared(function: F) -> F:
-    """A helper that stays plain Python, and that kernels may call too."""
+    """Let kernels call a helper that also stays plain Python."""
     return cast(F, register_jitable(_nrt=False, error_model="numpy")(function))
 
 
 def pasted(function: F) -> F:
-    """A helper that returns a slice, which Numba only allows once it is pasted into its caller."""
+    """Compile a helper that returns a slice, which Numba allows only if pasted into its caller."""
     return cast(F, numba.jit(inline="always")(function))
 
 

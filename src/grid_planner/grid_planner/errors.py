@@ -18,31 +18,34 @@ class InvalidSetting(PlanningError, ValueError):
 
 
 class StartOutsideMap(PlanningError):
-    pass
+    """The start is off the map, or outside the heights that may be flown."""
 
 
 class GoalOutsideMap(PlanningError):
-    pass
+    """The goal is off the map, or outside the heights that may be flown."""
 
 
 class StartBlocked(PlanningError):
-    pass
+    """The start is in an obstacle, or has no safe way out."""
 
 
 class GoalBlocked(PlanningError):
-    pass
+    """The goal is in an obstacle, or too near to one."""
 
 
 class NoPath(PlanningError):
-    pass
+    """No safe path joins the start to the goal."""
 
 
 class TimedOut(PlanningError):
-    pass
+    """The deadline passed before there was an answer."""
 
 
 class Cancelled(PlanningError):
-    """It tells how far the search had got, which is a measure of the machine's speed."""
+    """The caller no longer wants the answer.
+
+    It tells how far the search had got, which is a measure of the machine's speed.
+    """
 
     expanded = 0
     seconds = 0.0

@@ -35,9 +35,10 @@ _INSIDE_CELL = 1e-6  # cells
 
 
 class CancelToken(Protocol):
-    """`threading.Event` is one."""
+    """Tells a search to give up. `threading.Event` is one."""
 
-    def is_set(self) -> bool: ...
+    def is_set(self) -> bool:
+        """Whether to give up."""
 
 
 class Planner:
@@ -112,6 +113,7 @@ class Planner:
 
     @property
     def prepared(self) -> bool:
+        """Whether `prepare` has finished on this version."""
         return self._landmarks is not NO_LANDMARKS
 
     def plan(

@@ -10,6 +10,8 @@ from grid_planner.compiled import Array
 
 
 class Route(NamedTuple):
+    """A path's points in metres, its cost, and how many cells the search expanded."""
+
     points: Array
     """Metres in the map's frame, from the exact start through the corners to the exact goal.
     There is a z column if the start or the goal had a z."""

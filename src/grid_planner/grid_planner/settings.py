@@ -20,6 +20,8 @@ def about(text: str, unit: str = "", low: float | None = None, high: float | Non
 
 
 class Declaration(NamedTuple):
+    """One setting, as flags, parameters and docs show it."""
+
     name: str
     annotation: Any
     default: Any
@@ -32,6 +34,7 @@ class Settings(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True)
 
     @classmethod
     def declarations(cls) -> list[Declaration]:
+        """The group's settings, in order."""
         return [_declaration(field) for field in _fields(cls).values()]
 
     def changed(self: S, values: Mapping[str, Any]) -> S:
@@ -68,6 +71,7 @@ def _fields(group: type[Settings]) -> dict[str, msgspec.structs.FieldInfo]:
 
 
 def unknown_setting(name: str, known: list[str]) -> InvalidSetting:
+    """The error for a name that is no setting, with the nearest that is."""
     hint = "".join(f"; did you mean {n}?" for n in difflib.get_close_matches(name, known, n=1))
     return InvalidSetting(f"there is no setting {name}{hint}")
 

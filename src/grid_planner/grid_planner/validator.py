@@ -102,7 +102,7 @@ class Validator:
 
     def allows(self, one: Sequence[float] | Array, other: Sequence[float] | Array) -> bool:
         """Whether a straight move is safe, though it may end as near to something as it began."""
-        return self.safe_length((one, other)) >= math.dist(one, other) - _ROUNDING
+        return self.safe_length(np.array((one, other), float)) >= math.dist(one, other) - _ROUNDING
 
     def is_in_free_cell(self, point: Sequence[float]) -> bool:
         """Whether a point is on the map, in a cell that is no obstacle, however near to one."""
@@ -133,11 +133,9 @@ def _map_gap(
     costs: Costs, placement: Placement, rules: _Rules, a: Vector, b: Vector, limit: float
 ) -> float:
     """In metres; negative if the line touches an obstacle or leaves the map."""
-    p, q, size = (
-        _in_cells(placement, rules, a),
-        _in_cells(placement, rules, b),
-        placement.resolution,
-    )
+    p = _in_cells(placement, rules, a)
+    q = _in_cells(placement, rules, b)
+    size = placement.resolution
     if not (_is_on_map(costs, p) and _is_on_map(costs, q)):
         return -1.0
     gap = gap_to_obstacles(costs, rules.radius / size, p, q, limit / size)

@@ -42,6 +42,8 @@ class _Model(NamedTuple):
 
 
 class EffortMap:
+    """A coarse model of one map version, for estimating searches."""
+
     def __init__(self, planner: Planner) -> None:
         from scipy import ndimage  # late, as it takes long to load
 
@@ -84,6 +86,7 @@ class EffortMap:
         self._model = _Model(regions, _stretch(regions, centres, usual, side), centres, plain)
 
     def estimate(self, start: Sequence[float], goal: Sequence[float]) -> Effort:
+        """How much work a search between two points, in metres, should be."""
         ends = *self.grid.to_voxels(start), *self.grid.to_voxels(goal)
         samples, distance, detour = _estimate(*self._model, self._stride, *ends)
         return Effort(samples * self._cells_a_sample, distance * self._stride, detour)

@@ -16,6 +16,8 @@ _CHANGED_ENOUGH = 0.02  # of the tiles
 
 
 class EffortMaps:
+    """Estimates searches on a changing map, and never makes a request wait for a build."""
+
     def __init__(self) -> None:
         self._map: EffortMap | None = None
         self._seen: Grid | None = None
@@ -23,6 +25,7 @@ class EffortMaps:
         self._building = threading.Lock()
 
     def follow(self, planner: Planner) -> None:
+        """Start to build the model for this version, if the present one is too far from it."""
         grid, known = planner.grid, self._map
         if known is not None and known.grid.geometry == grid.geometry:
             changed = (known.grid.layer.stamps != grid.layer.stamps).mean()
@@ -36,11 +39,12 @@ class EffortMaps:
             threading.Thread(target=self._build, args=(planner,)).start()
 
     def wait(self) -> None:
-        """Until any build under way has ended."""
+        """Block until any build under way has ended."""
         with self._building:
             pass
 
     def estimate(self, planner: Planner, start: Sequence[float], goal: Sequence[float]) -> Effort:
+        """How much work a search should be; a guess from its distance until there is a model."""
         if planner.grid is not self._seen:
             self.follow(planner)
         if (known := self._map) is not None:

@@ -121,14 +121,14 @@ class MapKeeper:
         return state._replace(planner=last[2])
 
     def listen(self, listener: Callable[[MapState], object]) -> None:
-        """Call it with each base, in order, starting with the present one. It must not block."""
+        """Call a listener with each base, in order, from the present one. It must not block."""
         with self._building:
             self._listeners.append(listener)
             if self._base is not None:
                 listener(self._base)
 
     def watch(self, watcher: Callable[[], object]) -> None:
-        """Call it after any change to any layer. It must not block."""
+        """Call a watcher after any change to any layer. It must not block."""
         self._watchers.append(watcher)
 
     def set(self, grid: Grid, frame: str = "map") -> None:

@@ -25,11 +25,13 @@ class LiveView:
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> None:
+        """Begin to follow the map and the sensed points."""
         self._maps.watch(self._on_change)
         self._on_change()
         self._thread.start()
 
     def close(self) -> None:
+        """Stop following them."""
         self._closed.set()
         self._changed.set()
         self._thread.join()

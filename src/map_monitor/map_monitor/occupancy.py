@@ -9,11 +9,14 @@ from grid_planner.maps.layer import TILE
 
 
 class Occupancy:
+    """Counts the obstacle cells of successive map versions."""
+
     def __init__(self, settings: PlannerSettings) -> None:
         self._settings = settings
         self._stamps = self._counts = np.zeros((0, 0), np.int64)
 
     def percent_of(self, grid: Grid) -> float:
+        """The percentage of a map that is obstacles. Only changed tiles are counted again."""
         layer = grid.layer
         if self._stamps.shape != layer.stamps.shape:
             self._stamps, self._counts = np.zeros_like(layer.stamps), np.zeros_like(layer.stamps)

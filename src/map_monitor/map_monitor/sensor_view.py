@@ -25,6 +25,8 @@ OUT_OF_VIEW, HIDDEN, UNSEEN, SEEN_THROUGH = range(4)
 
 
 class SensorView(NamedTuple):
+    """What one sensor has shown of each direction round it."""
+
     beams: Array  # [face, row, column]: whether a return has ever come from there
     returns: Array  # the nearest in the newest cloud, or infinity
     sight: Array  # how far the newest cloud shows it clear; 0 where the sensor does not look
@@ -32,6 +34,7 @@ class SensorView(NamedTuple):
 
     @staticmethod
     def blank() -> SensorView:
+        """The view of a sensor that has seen nothing."""
         shape = 6, SIDE, SIDE
         images = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
         return SensorView(np.zeros(shape, np.bool_), *images, np.array([_LONGEST_BLIND, 0.0]))
@@ -39,6 +42,7 @@ class SensorView(NamedTuple):
 
 @inlined
 def moved(transform: Array, point: Vector) -> Vector:
+    """A point after a 4 × 4 transform."""
     x, y, z = point
     return (
         transform[0, 0] * x + transform[0, 1] * y + transform[0, 2] * z + transform[0, 3],

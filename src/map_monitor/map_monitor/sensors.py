@@ -33,7 +33,10 @@ class _Source:
 
 
 class Sensors:
-    """One thread feeds it, and any may ask it."""
+    """Keeps the sensed layer, and knows whether the clouds behind it can be trusted.
+
+    One thread feeds it, and any may ask it.
+    """
 
     def __init__(self, maps: MapKeeper, settings: SensorSettings, clock: Clock) -> None:
         self._maps, self._settings, self._clock = maps, settings, clock

@@ -11,6 +11,8 @@ _USUAL_BODY, _BODY_SHARE = 0.2, 0.8  # metres, and of robot_radius
 
 
 class MapSettings(Settings, frozen=True):
+    """Where the base map comes from."""
+
     map: Annotated[str, about("A map file to load and publish on `map`")] = ""
     map_frame: Annotated[str, about("The frame of that file, and of a map that names none")] = "map"
     voxel_bounds: Annotated[
@@ -20,6 +22,8 @@ class MapSettings(Settings, frozen=True):
 
 
 class SensorSettings(Settings, frozen=True):
+    """How clouds become obstacles, and how long the drone may fly without one."""
+
     obstacle_band: Annotated[
         float, about("On a flat map, a sensed point counts this far above and below", "m", 0, 1000)
     ] = 0.5

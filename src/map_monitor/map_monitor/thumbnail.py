@@ -15,7 +15,10 @@ _UNKNOWN_SHADE, _LOWEST_SHADE = 30, 10
 
 
 def thumbnail(grid: Grid, most_side: int) -> Grid:
-    """Each cell shows the worst of those that it covers, so that thin walls stay visible."""
+    """A flat map that is small enough to draw.
+
+    Each cell shows the worst of those that it covers, so that thin walls stay visible.
+    """
     cells = grid.layer.dense().view(np.int8)
     if not grid.flat:  # from above, darker where it is higher
         heights = np.linspace(_LOWEST_SHADE, OCCUPIED, grid.depth).astype(np.int8)

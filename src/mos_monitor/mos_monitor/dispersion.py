@@ -15,12 +15,12 @@ PADDING_BYTES = 1040  # the most that fits one QUIC datagram
 PACKET_BITS = 8 * (PADDING_BYTES + 80)  # with the headers of Zenoh, QUIC, UDP and IP
 _TIMING_NOISE = 250e-6  # seconds that the receiver may take to wake
 _LONGEST_TRAIN_SECONDS = 0.03  # for which requests may have to wait behind one
-# PacketTrains take this share of the link, up to a fixed rate. Probes add about 2 kB/s, both ways.
+# Trains take this share of the link, up to a fixed rate. Probes add about 2 kB/s, both ways.
 _SHARE, _MAX_BITS_A_SECOND = 0.007, 20_000
 
 
 class Speedometer:
-    """Sizes and paces the trains, and reads them."""
+    """Measures a link's speed: it sizes and paces the packet trains, and reads their timings."""
 
     def __init__(self, smoothing_time: float) -> None:
         self._spacing = Smoothed(smoothing_time)
@@ -29,13 +29,16 @@ class Speedometer:
 
     @property
     def mbps(self) -> float:
+        """The smoothed speed in Mbit/s; NaN until a train has been read."""
         return PACKET_BITS / self._spacing.value / 1e6
 
     @property
     def seconds_between(self) -> float:
+        """The gap between trains that keeps them to a small share of the link."""
         return self.length * PACKET_BITS / min(_MAX_BITS_A_SECOND, _SHARE * self.mbps * 1e6)
 
     def read(self, arrivals_us: Sequence[int | None], rtt: float, now: float) -> None:
+        """Learn from one train's arrival times in microseconds, with None for a lost packet."""
         # A packet that was lost may not have passed the bottleneck, so only neighbours count.
         pairs = itertools.pairwise(arrivals_us)
         gaps = [(b - a) / 1e6 for a, b in pairs if a is not None and b is not None and b > a]

@@ -25,6 +25,8 @@ _SLOW_LINK_MBPS = 0.6  # below this, probes are spaced out to stay within 2% of 
 
 
 class LinkMeter:
+    """Measures the RTT, loss and speed of the link to one server."""
+
     def __init__(self, server: RemoteServer, settings: MeterSettings) -> None:
         self.server = server
         self._lock = threading.Lock()
@@ -41,7 +43,7 @@ class LinkMeter:
         server.on_echo = self._on_echo
 
     def tick(self) -> None:
-        """Call every PROBE_SECONDS."""
+        """Send the next probe, and any train that is due. Call it every `PROBE_SECONDS`."""
         now = time.monotonic()
         speed = self._measured.speed_mbps
         if speed < _SLOW_LINK_MBPS and now - self._last_probe < min(
@@ -66,6 +68,7 @@ class LinkMeter:
         self.server.probe("probe", probe)
 
     def status(self, problem: str) -> ServerStatus:
+        """The server's figures, with that problem if it is not reachable."""
         sync = self.server.sync
         if self.server.reachable:
             # Two probes overdue show a link that has stalled, before it counts as down.

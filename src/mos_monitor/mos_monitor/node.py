@@ -18,6 +18,8 @@ _FIGURES = {"rtt": "rtt_ms", "loss": "loss_percent", "speed": "speed_mbps", "mos
 
 
 class MosMonitor:
+    """Publishes each server's status, and the RTT, loss, speed and MOS of the best link."""
+
     def __init__(self, node: Node, servers: Servers) -> None:
         self._node, self._servers = node, servers
         self._status = node.create_publisher(msg.ServerStatus, STATUS_TOPIC, 100)

@@ -6,6 +6,8 @@ from typing import Protocol
 
 
 class Clock(Protocol):
+    """The time that a flight goes by. Tests drive one of their own."""
+
     name: str  # of the ROS clock, for messages
 
     def now(self) -> float:

@@ -13,15 +13,15 @@ class WrongFrame(PlanningError):
 
 
 class NoWaypoints(PlanningError):
-    pass
+    """A mission or a flight has too few waypoints."""
 
 
 class ServerUnreachable(PlanningError):
-    pass
+    """A server does not answer, or there is none."""
 
 
 class NoMap(PlanningError):
-    pass
+    """No usable map has arrived."""
 
 
 class NoPose(PlanningError):
@@ -33,7 +33,7 @@ class SensorFault(PlanningError):
 
 
 class InvalidRequest(PlanningError, ValueError):
-    pass
+    """A request or a message is malformed, or past a stated limit."""
 
 
 class Refused(PlanningError):
@@ -97,9 +97,11 @@ def as_planning_error(error: BaseException) -> PlanningError:
 
 
 def code_of(error: PlanningError) -> int:
+    """An error's result code."""
     error = error.cause if isinstance(error, LegFailed) else error
     return next(CODES[kind] for kind in type(error).__mro__ if kind in CODES)
 
 
 def error_for(code: int, message: str) -> PlanningError:
+    """The error that a result code stands for."""
     return _KINDS.get(code, PlanningError)(message)

@@ -16,13 +16,17 @@ Quaternion = tuple[float, float, float, float]  # x, y, z, w
 
 
 def rotation_of(quaternion: Sequence[float]) -> Rotation:
-    """A quaternion of all zeros, as a message that was never filled in has, is no turn."""
+    """The rotation for a quaternion's x, y, z and w.
+
+    A quaternion of all zeros, as a message that was never filled in has, is no turn.
+    """
     if not all(map(math.isfinite, quaternion)):
         raise WrongFrame(f"an orientation is {tuple(quaternion)}")
     return Rotation.from_quat(quaternion if any(quaternion) else (0, 0, 0, 1))
 
 
 def matrix_of(position: Sequence[float] | Array, rotation: Rotation) -> Array:
+    """The transform that turns by a rotation, and then moves to a position."""
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = rotation.as_matrix(), position
     return matrix

@@ -38,7 +38,10 @@ class _Entry:
 
 
 class WorkQueue:
-    """A `Backend`. The next job is that of the waiting owner who has had least time."""
+    """Runs jobs on this machine's cores.
+
+    A `Backend`. The next job is that of the waiting owner who has had least time.
+    """
 
     def __init__(self, workers: int, run: Runner = run_job) -> None:
         self.workers, self._run = workers, run
@@ -55,12 +58,16 @@ class WorkQueue:
             thread.start()
 
     def submit(self, planner: Planner, request: Request, cancel: Cancellation) -> Future[Answer]:
+        """Queue a job on that planner. Neither blocks nor raises."""
         return self.submit_for(LOCAL, lambda: planner, request, cancel)
 
     def submit_for(
         self, owner: str, planner: Callable[[], Planner], request: Request, cancel: Cancellation
     ) -> Future[Answer]:
-        """`planner` is called on the worker, so it may take time."""
+        """Queue a job in that owner's turn.
+
+        `planner` is called on the worker, so it may be slow.
+        """
         job = _Entry(owner, planner, request, cancel)
         line = (not request.urgent, owner)
         with self._changed:
@@ -82,6 +89,7 @@ class WorkQueue:
 
     @property
     def free_workers(self) -> int:
+        """How many more jobs would start at once."""
         return max(self.workers - len(self._running) - self._queued, 0)
 
     def load_for(self, owner: str) -> tuple[float, int]:
@@ -97,6 +105,7 @@ class WorkQueue:
         )
 
     def close(self) -> None:
+        """Cancel every job, and wait for the workers to end."""
         with self._changed:
             self._closed = True
             jobs = [*self._running, *(job for line in self._waiting.values() for job in line)]

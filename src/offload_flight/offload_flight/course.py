@@ -30,7 +30,7 @@ class Course:
 
     @staticmethod
     def of(legs: Sequence[Leg]) -> Course:
-        """Legs that each begin where the last ends."""
+        """The course along legs that each begin where the last ends."""
         course = Course([legs[0].points[0], *(at for leg in legs for at in leg.points[1:])])
         index = 0
         for leg in legs:

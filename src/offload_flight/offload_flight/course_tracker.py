@@ -24,7 +24,10 @@ _log = logging.getLogger(__name__)
 
 
 class CourseTracker:
-    """Distances are metres along the course, which is None while the drone has no path to be on."""
+    """Follows the drone along a course, and checks the way ahead.
+
+    Distances are metres along the course, which is None while the drone has no path to be on.
+    """
 
     def __init__(
         self,
@@ -46,6 +49,7 @@ class CourseTracker:
 
     @property
     def at_rest(self) -> bool:
+        """Whether the drone is as good as still."""
         return self.fix.speed < _AT_REST
 
     def take(self, course: Course | None, in_ground: float | None = None) -> None:

@@ -13,6 +13,8 @@ from offload_flight.polyline import Point
 
 
 class Waypoint(NamedTuple):
+    """A place to fly to, in metres in the map's frame, and what to do there."""
+
     position: Point
     orientation: Quaternion = (0.0, 0.0, 0.0, 1.0)
     use_yaw: bool = False
@@ -32,6 +34,8 @@ class Leg(NamedTuple):
 
 
 class Goal(NamedTuple):
+    """A whole flight, as a user asked for it."""
+
     # Gives the waypoints in a frame. It is called once, when the map and the pose are known.
     waypoints: Callable[[str], Sequence[Waypoint]]
     skip_blocked: bool = False
@@ -45,6 +49,8 @@ class Goal(NamedTuple):
 
 
 class State(str, enum.Enum):
+    """What the drone is doing, as `flight_state` reports it."""
+
     IDLE = "idle"
     PLANNING = "planning"
     FLYING = "flying"
@@ -55,6 +61,8 @@ class State(str, enum.Enum):
 
 
 class Status(NamedTuple):
+    """The state, its reason, and how far the flight has still to go."""
+
     state: State
     reason: str
     waypoint: int = 0
@@ -63,6 +71,8 @@ class Status(NamedTuple):
 
 
 class Ending(NamedTuple):
+    """How a flight ended: with no `error`, it arrived."""
+
     error: PlanningError | None  # None if the drone arrived
     remark: str  # the error, or how the flight fell short of what was asked; else empty
     skipped: Sequence[int]

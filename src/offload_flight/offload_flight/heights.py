@@ -19,6 +19,8 @@ _UNSET = PlannerSettings()
 
 
 class Heights(NamedTuple):
+    """The heights, in metres, that bound one flight."""
+
     floor: float
     ceiling: float
     ground: float  # of a flat map

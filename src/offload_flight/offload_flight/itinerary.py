@@ -19,7 +19,10 @@ LONGEST_DWELL = 86_400.0
 
 
 class Itinerary:
-    """Raises a `PlanningError` as it is made, if the goal can never be flown from that start."""
+    """A flight's waypoints, and which is next.
+
+    Raises a `PlanningError` as it is made, if the goal can never be flown from that start.
+    """
 
     def __init__(self, goal: Goal, state: MapState, heights: Heights, start: Point) -> None:
         waypoints = list(goal.waypoints(state.frame))
@@ -57,6 +60,7 @@ class Itinerary:
 
     @property
     def finished(self) -> bool:
+        """Whether every waypoint has been reached or skipped."""
         return self.index == len(self.waypoints)
 
     def name(self, ahead: int = 0) -> str:
@@ -76,6 +80,7 @@ class Itinerary:
         return waypoint
 
     def skip(self) -> None:
+        """Give up the next waypoint, and note that it was missed."""
         self.skipped.append(self.index)
         self.index, self._missed_by = self.index + 1, 0.0
 

@@ -17,6 +17,8 @@ from offload_flight.polyline import Point
 
 
 class LegRequest(NamedTuple):
+    """All that is needed to plan one leg, on one version of the map."""
+
     map: MapState  # the version to plan on, whatever comes meanwhile
     heights: Heights
     start: Point

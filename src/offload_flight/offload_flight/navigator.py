@@ -32,7 +32,10 @@ _log = logging.getLogger(__name__)
 
 
 class Navigator:
-    """Made once the map and the pose are known. Raises if the goal can never be flown."""
+    """Takes one flight through its waypoints: it keeps a course planned, checked and followed.
+
+    Made once the map and the pose are known. Raises if the goal can never be flown.
+    """
 
     def __init__(
         self,

@@ -15,11 +15,15 @@ _SAME_PLACE = 1e-7  # metres
 
 
 def point_of(values: Sequence[float] | Array) -> Point:
+    """Three numbers as plain floats."""
     return float(values[0]), float(values[1]), float(values[2])
 
 
 class Polyline:
-    """Plain floats, since it is asked for a few points at a time, many times a second."""
+    """A path whose places are named by the metres along it.
+
+    Plain floats, since it is asked for a few points at a time, many times a second.
+    """
 
     def __init__(self, points: Iterable[Sequence[float]]) -> None:
         self.points = list(map(point_of, points))

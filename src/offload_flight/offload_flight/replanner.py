@@ -35,6 +35,8 @@ class Need(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """Why a leg could not be planned, and since when."""
+
     error: PlanningError
     since: float
 
@@ -81,12 +83,14 @@ class Replanner:
         self.failures = {n: failure for n, failure in self.failures.items() if n >= clear}
 
     def start(self, need: Need, course: Course | None, request: LegRequest, now: float) -> None:
+        """Have a leg planned, in place of any that is under way."""
         self.cancel()
         future = attempted(lambda: self._planner(request))
         self._job = _Job(need, course, request, now, future)
         future.add_done_callback(lambda _: self._wake())
 
     def cancel(self) -> None:
+        """Drop the leg that is being planned, if there is one."""
         if job := self._job:
             self._job = None
             job.request.cancel.set()

@@ -10,6 +10,8 @@ LAG_SECONDS = 0.25  # by which a drone's velocity is taken to lag its setpoint
 
 
 class FlightSettings(Settings, frozen=True):
+    """How fast the drone flies, and how long it waits."""
+
     speed: Annotated[float, about("The follower's top speed", "m/s", 0.01, 30)] = 1.5
     acceleration: Annotated[float, about("How hard it brakes", "m/s²", 0.01, 30)] = 1.0
     max_deviation: Annotated[
@@ -31,6 +33,8 @@ class FlightSettings(Settings, frozen=True):
 
 
 class PoseSettings(Settings, frozen=True):
+    """Which frame is the drone's, and when its pose is not to be trusted."""
+
     base_frame: Annotated[str, about("The drone's own frame")] = "base_link"
     pose_timeout: Annotated[float, about("A pose older than this is stale", "s", 0.01, 3600)] = 1.0
     pose_jump: Annotated[

@@ -1,5 +1,5 @@
-# What was expected of one place, and what it did. Times are seconds, or NaN if there is none.
-string place
+# What was expected of one backend, and what it did. Times are seconds, or NaN if there is none.
+string place  # the backend: "local", or a server's name
 float64 predicted_time
 float64 predicted_deviation
 float64 started_after

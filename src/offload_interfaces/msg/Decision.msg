@@ -8,7 +8,7 @@ float64 predicted_depth  # cells
 ServerStatus[] servers
 
 string policy
-string choice  # the place that was expected to be quickest, or "race" if the policy had no view
+string choice  # the backend that was expected to be quickest, or "race" if the policy had no view
 Attempt[] attempts
 
 string planned_by

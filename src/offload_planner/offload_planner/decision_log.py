@@ -53,7 +53,10 @@ _log = logging.getLogger(__name__)
 
 
 class DecisionLog:
-    """For one thread at a time. A disk that fails loses entries, and stops nothing else."""
+    """Writes decisions, link samples and maps to `decisions.sqlite`.
+
+    For one thread at a time. A disk that fails loses entries, and stops nothing else.
+    """
 
     def __init__(
         self, folder: Path, megabytes: float, statuses: Callable[[], list[ServerStatus]]
@@ -65,7 +68,7 @@ class DecisionLog:
         self._complaint = ""
 
     def write(self, decisions: Sequence[Decision]) -> None:
-        """With none, it just samples the links."""
+        """Store decisions. With none, it only samples the links."""
         statuses = self._statuses() if time.monotonic() - self._sampled >= _LINK_SECONDS else []
         if not (self._most_bytes and (decisions or statuses)):
             return
@@ -88,6 +91,7 @@ class DecisionLog:
                 _log.warning("%s cannot be written: %s", self._file, error)
 
     def close(self) -> None:
+        """Close the database."""
         database, self._database, self._pictured = self._database, None, None
         if database is not None:
             database.close()

@@ -101,10 +101,8 @@ class Dispatcher:
         if target is not None:
             return HedgedRequest(situation, only(_resolve(target, statuses, request)), now())
         # The drone never depends on the link: it starts while there is still time to finish.
-        choice, latest = (
-            policy.choose(situation),
-            min(self.patience, (request.deadline - now()) / 2),
-        )
+        latest = min(self.patience, (request.deadline - now()) / 2)
+        choice = policy.choose(situation)
         fallback = choice._replace(starts=[*choice.starts, Start(LOCAL, latest)])
         return HedgedRequest(situation, fallback, now())
 

@@ -17,7 +17,7 @@ from offload_planner.settings import DecisionSettings
 
 
 class FlightPaths:
-    """The supervisor's `LegPlanner`."""
+    """Plans a flight's legs through the dispatcher. It is the supervisor's `LegPlanner`."""
 
     def __init__(self, dispatcher: Dispatcher, settings: DecisionSettings) -> None:
         self._dispatcher, self._settings = dispatcher, settings
@@ -25,6 +25,7 @@ class FlightPaths:
         self.close = functools.partial(self._threads.shutdown, cancel_futures=True)
 
     def __call__(self, request: LegRequest) -> Future[Leg]:
+        """Start to plan a leg. It does not block."""
         return self._threads.submit(plan_leg, self._find, request)
 
     def _find(self, start: Point, goal: Point, terms: LegRequest) -> Leg:

@@ -9,7 +9,9 @@ from offload_planner.settings import EnergySettings
 
 
 class Objective(NamedTuple):
-    """Each term is divided by what planning on the drone would take. As that is the same for every
+    """Weighs seconds against the drone's joules.
+
+    Each term is divided by what planning on the drone would take. As that is the same for every
     backend, costs here are left multiplied by its time, and so are in seconds.
 
     Energy is always an estimate: stated power × predicted time.
@@ -21,7 +23,10 @@ class Objective(NamedTuple):
 
     @staticmethod
     def at(settings: EnergySettings, battery: float) -> Objective:
-        """`battery` is from 0 to 1, or NaN with no reading, and then only latency counts."""
+        """The objective at that charge.
+
+        `battery` is from 0 to 1, or NaN with no reading, and then only latency counts.
+        """
         weight = 0.0
         if not math.isnan(battery):
             spent = 1 - min(max(battery, 0.0), 1.0)
@@ -35,5 +40,6 @@ class Objective(NamedTuple):
         return 1 - self.energy_weight, self.energy_weight / self.cpu_power
 
     def cost(self, seconds: float, joules: float) -> float:
+        """The weighted sum of a latency and an energy."""
         a_second, a_joule = self.weights
         return a_second * seconds + a_joule * joules

@@ -37,12 +37,12 @@ def run_and_exit(name: str, job: Callable[[], int | None]) -> NoReturn:
 
 
 def freeze_garbage_collector() -> None:
-    """After start-up. A full collection of all that it loaded stalls a request for 0.1 s."""
+    """Keep all that start-up loaded out of collections, which would stall requests for 0.1 s."""
     gc.freeze()
 
 
 def wait_for_signal() -> None:
-    """For a job that serves until it is told to stop, which is then no failure."""
+    """Block until Ctrl-C or SIGTERM, which for a serving job is no failure."""
     freeze_garbage_collector()
     try:
         while True:

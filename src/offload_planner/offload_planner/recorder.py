@@ -17,6 +17,8 @@ _log = logging.getLogger(__name__)
 
 
 class Recorder:
+    """Passes decisions to the log and the publishers in batches, on a thread of its own."""
+
     def __init__(self, *consumers: Callable[[Sequence[Decision]], object]) -> None:
         self._consumers = consumers
         self._waiting: collections.deque[Decision] = collections.deque(maxlen=_MAX_WAITING)
@@ -25,10 +27,12 @@ class Recorder:
         self._thread.start()
 
     def add(self, decision: Decision) -> None:
+        """Queue a decision. It does not block."""
         self._waiting.append(decision)
         self._arrived.set()
 
     def close(self) -> None:
+        """Pass on what is still queued, and stop."""
         self._closed.set()
         self._arrived.set()
         self._thread.join()

@@ -11,6 +11,8 @@ from offload_core.backend import LONGEST_TIMEOUT
 
 
 class DecisionSettings(Settings, frozen=True):
+    """How requests and missions choose their backends, and where what is learned is kept."""
+
     policy: Annotated[
         Literal["adaptive", "local", "cloud", "race", "knn", "logistic"],
         about("How to choose where to plan"),
@@ -38,6 +40,7 @@ class DecisionSettings(Settings, frozen=True):
     )
 
     def state_folder(self, namespace: str = "") -> Path:
+        """The folder of one drone's log and learned models."""
         if self.state_dir:
             return Path(self.state_dir).expanduser()
         root = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
@@ -45,6 +48,8 @@ class DecisionSettings(Settings, frozen=True):
 
 
 class EnergySettings(Settings, frozen=True):
+    """The drone's power draw, and how much energy counts beside latency."""
+
     cpu_power: Annotated[float, about("What one searching core draws", "W", 0.001, 1000)] = 2.0
     radio_power: Annotated[float, about("What the radio adds while in use", "W", 0, 1000)] = 1.2
     energy_weight_full: Annotated[
@@ -54,6 +59,8 @@ class EnergySettings(Settings, frozen=True):
 
 
 class NodeSettings(Settings, frozen=True):
+    """How the decision node serves its actions."""
+
     serve_nav2: Annotated[bool, about("Serve Nav2's actions, if nav2_msgs is installed")] = True
     result_timeout: Annotated[
         int, about("How long an action keeps a result to be fetched", "s", 1, 3600)

@@ -17,6 +17,7 @@ _log = logging.getLogger(__name__)
 
 
 def write(file: Path, state: msgspec.Struct) -> None:
+    """Replace a file with that state. Raises `OSError` if the disk refuses."""
     write_atomically(file, msgspec.json.encode(state))
 
 
@@ -40,6 +41,7 @@ def load(file: Path, kind: type[T]) -> T | None:
 
 
 def set_aside(file: Path, cause: object) -> None:
+    """Rename an unusable file so that nothing overwrites it, and log why."""
     kept = file.with_name(f"{file.name}.unusable-{time.time_ns()}")
     try:
         file.rename(kept)

@@ -46,5 +46,6 @@ def _run(words: list[str]) -> int | None:
 
 
 def main() -> NoReturn:
+    """Run the subcommand that the arguments name, and exit with its status."""
     words = sys.argv[1:]
     run_and_exit(" ".join(["offload", *words[:1]]), lambda: _run(words))

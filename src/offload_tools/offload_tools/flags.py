@@ -18,6 +18,7 @@ N = TypeVar("N", int, float)
 def add_settings(
     parser: argparse.ArgumentParser, defaults: Settings, only: Collection[str] = ()
 ) -> None:
+    """Add a flag for each setting of a group, or for `only` those."""
     for setting in defaults.declarations():
         if only and setting.name not in only:
             continue
@@ -35,12 +36,13 @@ def add_settings(
 
 
 def read_settings(arguments: argparse.Namespace, defaults: S) -> S:
+    """The defaults, with what the flags change. Raises `InvalidSetting` for a bad value."""
     given = {name: getattr(arguments, name, None) for name in defaults.__struct_fields__}
     return defaults.changed({name: value for name, value in given.items() if value is not None})
 
 
 def between(low: N, high: N) -> Callable[[str], N]:
-    """An argparse type."""
+    """An argparse type for a number within those bounds."""
 
     def number(text: str) -> N:
         if not low <= (value := type(low)(text)) <= high:
@@ -51,6 +53,7 @@ def between(low: N, high: N) -> Callable[[str], N]:
 
 
 def add_route(parser: argparse.ArgumentParser) -> None:
+    """Add `--start`, `--goal` and `--waypoints`."""
     for end in ("start", "goal"):
         parser.add_argument(
             f"--{end}", nargs="+", type=float, metavar="N", help="X Y [Z], in metres"
@@ -59,6 +62,7 @@ def add_route(parser: argparse.ArgumentParser) -> None:
 
 
 def read_route(arguments: argparse.Namespace) -> Sequence[Sequence[float]]:
+    """The points that those flags give."""
     ends = arguments.start, arguments.goal
     if arguments.waypoints and not any(ends):
         return read_waypoints(arguments.waypoints)

@@ -33,6 +33,7 @@ as one string, with commas between. `python -m offload_tools.settings_page` writ
 
 
 def page() -> str:
+    """The Markdown of docs/settings.md."""
     lines = [_INTRODUCTION.rstrip()]
     for title, group in _GROUPS.items():
         lines += [

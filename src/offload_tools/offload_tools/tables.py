@@ -31,6 +31,7 @@ class _Layout(NamedTuple):
 
 
 def read_text(file: Path) -> str:
+    """A small UTF-8 file's text. Raises if it is too large, or in another encoding."""
     try:
         text = read_at_most(file, LARGEST_BYTES).decode("utf-8-sig")
         return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -43,7 +44,10 @@ def read_text(file: Path) -> str:
 def read_table(
     file: Path, needed: Sequence[str], optional: Sequence[str] = (), *, most_rows: int
 ) -> list[dict[str, float]]:
-    """The header may have a title above it. With no header, the columns come in this order."""
+    """The named columns of a CSV file, as numbers.
+
+    The header may have a title above it. With no header, the columns come in this order.
+    """
     names = [*needed, *optional]
     lines = list(itertools.islice(_lines(read_text(file)), _MAX_TITLE_LINES + most_rows + 1))
     try:

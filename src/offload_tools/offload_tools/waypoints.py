@@ -18,8 +18,11 @@ _MAX_EVENTS = 20 * MAX_WAYPOINTS  # keys, values and brackets
 
 
 def read_waypoints(file: Path) -> list[tuple[float, ...]]:
-    """In metres. CSV has the columns x, y and perhaps z. YAML is a list of those, perhaps under
-    `waypoints:`, each as [x, y, z] or {x: …, y: …, z: …}."""
+    """The waypoints in a CSV or YAML file.
+
+    In metres. CSV has the columns x, y and perhaps z. YAML is a list of those, perhaps under
+    `waypoints:`, each as [x, y, z] or {x: …, y: …, z: …}.
+    """
     if file.suffix.lower() in (".yaml", ".yml"):
         points = _read_yaml(file)
     else:

@@ -19,7 +19,7 @@ _MAX_HANDSHAKES = 4
 
 
 class Dialler:
-    """Calls may overlap."""
+    """Opens sessions to one address, from any number of threads at once."""
 
     def __init__(self, address: Address, credentials: Credentials | None) -> None:
         self._address, self._credentials = address, credentials
@@ -28,7 +28,10 @@ class Dialler:
         self._last_answered = -math.inf
 
     def dial(self) -> zenoh.Session | None:
-        """Blocks. None if an earlier call is seeing to it. Raises `ServerUnreachable`."""
+        """Open a session.
+
+        Blocks. None if an earlier call is seeing to it. Raises `ServerUnreachable`.
+        """
         if self._address.over_tcp:
             return sessions.dial(self._address, self._credentials)
         sessions.ping(self._address)

@@ -26,7 +26,10 @@ SendPiece = Callable[[wire.Piece], Future[wire.Received]]
 
 
 class MapSync:
-    """One thread sends the newest version as a change from the last that the server confirmed."""
+    """Keeps one server's copy of the map current.
+
+    One thread sends the newest version as a change from the last that the server confirmed.
+    """
 
     def __init__(self, send: SendPiece) -> None:
         self._send = send
@@ -44,6 +47,7 @@ class MapSync:
         self._thread.start()
 
     def follow(self, planner: Planner) -> None:
+        """Have this version sent next. It does not block."""
         with self._changed:
             self._newest = planner
             self._changed.notify_all()
@@ -57,6 +61,7 @@ class MapSync:
             self._changed.notify_all()
 
     def close(self) -> None:
+        """Stop sending, and release those who wait."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
@@ -71,7 +76,10 @@ class MapSync:
         return self._bytes_left or (1000 if self._base else newest.grid.size // 20)
 
     def change_to_carry(self, grid: Grid) -> bytes | None:
-        """Empty if the server holds that version; None if the change is too large to carry."""
+        """The encoded change that a job on that version must take with it.
+
+        Empty if the server holds that version; None if the change is too large to carry.
+        """
         base = self._base
         if grid.content_hash in self._held:
             return b""
@@ -83,6 +91,7 @@ class MapSync:
         return change if len(change) <= LARGEST_CARRIED_BYTES else None
 
     def wait_until_held(self, planner: Planner, deadline: float, cancel: Cancellation) -> None:
+        """Have that version sent, and block until the server holds it, or raise."""
         name = planner.grid.content_hash
         cancel.on_set(self._wake)
         with self._changed:

@@ -79,6 +79,7 @@ class ServerPool:
         )
 
     def close(self) -> None:
+        """End every session."""
         self._closed.set()
         self._thread.join()
         for uplink in self._uplinks:

@@ -40,7 +40,10 @@ _log = logging.getLogger(__name__)
 
 
 class RemoteServer:
-    """A `Backend`. It lasts across sessions, and is reachable while anything is heard from it."""
+    """Runs jobs on one server.
+
+    A `Backend`. It lasts across sessions, and is reachable while anything is heard from it.
+    """
 
     def __init__(self, name: str, tier: Tier, drone: str, server: str, *, sees_loss: bool) -> None:
         self.name, self.tier, self.sees_loss = name, tier, sees_loss
@@ -57,6 +60,7 @@ class RemoteServer:
 
     @property
     def reachable(self) -> bool:
+        """Whether the server has been heard from within `SILENCE_SECONDS`."""
         return time.monotonic() - self._last_heard < SILENCE_SECONDS and not self.closed
 
     def attach(self, session: zenoh.Session) -> None:
@@ -74,17 +78,19 @@ class RemoteServer:
         self.sync.recheck()
 
     def give_up_if_silent(self) -> None:
+        """Fail every unanswered job, if the server is no longer reachable."""
         if not self.reachable:
             self._fail_unanswered()
 
     def close(self) -> None:
+        """Fail every unanswered job, and stop talking to the server."""
         self._session, self.closed = None, True
         self._fail_unanswered()
         self._sender.shutdown(wait=False, cancel_futures=True)
         self.sync.close()
 
     def probe(self, verb: wire.Verb, *messages: bytes) -> None:
-        """Send them back to back, and never again if they are lost."""
+        """Send probe messages back to back, and never again if they are lost."""
         with contextlib.suppress(zenoh.ZError):
             for message in messages if self._session else ():
                 self._senders[verb].put(message)

@@ -59,9 +59,11 @@ class Uplink:
 
     @property
     def reachable(self) -> bool:
+        """Whether any server at this address is reachable."""
         return any(server.reachable for server in self.servers.values())
 
     def close(self) -> None:
+        """Stop dialling, and end the session."""
         with self._closing:
             self._closed = True
         self._events.put(lambda: None)

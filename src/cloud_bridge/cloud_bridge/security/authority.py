@@ -38,6 +38,7 @@ _PEM = serialization.Encoding.PEM
 
 
 def check_name(name: str) -> str:
+    """Return a member's name, or raise `InvalidSetting` if it cannot name a folder."""
     if not _FOLDER_NAME.fullmatch(name):
         raise InvalidSetting(
             f"{name!r} cannot be a name: use up to 40 letters, digits, - and _, a letter first"
@@ -46,6 +47,7 @@ def check_name(name: str) -> str:
 
 
 def subject_names(hosts: Sequence[str]) -> list[x509.GeneralName]:
+    """Host names and IP addresses, as a certificate's alternative names."""
     names: list[x509.GeneralName] = []
     for host in hosts:
         try:
@@ -60,7 +62,10 @@ def subject_names(hosts: Sequence[str]) -> list[x509.GeneralName]:
 
 
 class Authority:
-    """Opens the folder, and founds the authority if there is none. It never overwrites a key."""
+    """Issues and revokes one fleet's certificates.
+
+    Opens the folder, and founds the authority if there is none. It never overwrites a key.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -90,15 +95,18 @@ class Authority:
         return None
 
     def unused_server_name(self) -> str:
+        """The first of server, server2, server3 and so on that is free."""
         names = itertools.chain(["server"], (f"server{number}" for number in itertools.count(2)))
         return next(name for name in names if not (self.folder / name).exists())
 
     def member(self, name: str) -> Member | None:
+        """The member of that name, if it is on the roster."""
         return next((m for m in self.members if m.name == _key_name(name)), None)
 
     def add(
         self, role: Role, name: str, hosts: Sequence[str] = (), days: int = DEFAULT_DAYS
     ) -> Path:
+        """Issue a new member's key and certificate, and return its folder."""
         target = self.folder / check_name(name)
         if target.exists() or self.member(name):
             raise InvalidSetting(f"{name} is taken in {self.folder}; a key is never overwritten")
@@ -125,7 +133,7 @@ class Authority:
         return target
 
     def revoke(self, name: str) -> None:
-        """Take it off the roster. Its folder is kept under another name, which frees this one."""
+        """Take a member off the roster. Its folder is renamed, which frees the name."""
         member = self.member(check_name(name))
         if member is None:
             known = ", ".join(each.name for each in self.members)
@@ -136,6 +144,7 @@ class Authority:
             folder.rename(folder.with_name(f"{folder.name}.revoked-{member.serial}"))
 
     def server_folders(self) -> list[Path]:
+        """The folders of the servers on the roster."""
         return self._folders_of([each for each in self.members if each.role == "server"])
 
     def _folders_of(self, members: list[Member]) -> list[Path]:

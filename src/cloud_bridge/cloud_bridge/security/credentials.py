@@ -19,6 +19,8 @@ Role = Literal["drone", "server"]
 
 
 class Member(msgspec.Struct, frozen=True):
+    """One drone or server of a fleet."""
+
     role: Role
     name: str
     serial: str  # so that a name given out again does not bring a revoked key back
@@ -29,15 +31,19 @@ class Member(msgspec.Struct, frozen=True):
 
     @property
     def common_name(self) -> str:
+        """The name in its certificate, which access control goes by."""
         return f"{self.role}.{self.name}.{self.serial}"
 
 
 class Roster(msgspec.Struct, frozen=True):
+    """Who belongs to a fleet."""
+
     version: Literal[1]
     members: tuple[Member, ...]
 
     @staticmethod
     def read(folder: Path) -> Roster:
+        """The roster in a folder. Raises `InvalidSetting` if it cannot be read."""
         try:
             return msgspec.json.decode((folder / ROSTER).read_bytes(), type=Roster)
         except (OSError, ValueError, msgspec.DecodeError) as error:
@@ -46,12 +52,17 @@ class Roster(msgspec.Struct, frozen=True):
 
 
 class Credentials(NamedTuple):
+    """One member's folder of key, certificate and roster."""
+
     folder: Path
     member: Member
 
     @staticmethod
     def read(path: str, role: Role | None) -> Credentials | None:
-        """None if no folder is given. Raises `InvalidSetting` for one that could not work."""
+        """Check a folder for use in that role.
+
+        None if no folder is given. Raises `InvalidSetting` for one that could not work.
+        """
         if not path:
             return None
         folder = Path(path).expanduser().absolute()

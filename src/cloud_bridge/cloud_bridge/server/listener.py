@@ -19,6 +19,8 @@ _log = logging.getLogger(__name__)
 
 
 class Listener:
+    """A session that listens for drones, and follows changes to the roster."""
+
     def __init__(
         self,
         addresses: Sequence[str],
@@ -34,6 +36,7 @@ class Listener:
         self._thread.start()
 
     def close(self) -> None:
+        """Stop listening."""
         self._closed.set()
         self._thread.join()
         self._session.close()

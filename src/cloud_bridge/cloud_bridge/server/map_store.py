@@ -59,6 +59,7 @@ class MapStore:
             )
 
     def add(self, drone: str, name: bytes, encoded_change: bytes) -> None:
+        """Hold the version that a drone's encoded change makes."""
         change = changes.decode(encoded_change)
         self.admit(math.prod(change.shape))
         grid = changes.apply(change, self._version(change.base).grid if change.base else None)
@@ -99,19 +100,23 @@ class MapStore:
         return self._current.get(drone)
 
     def all_current(self) -> set[CachedPlanner]:
+        """The planner that each drone last synced or planned on."""
         with self._lock:
             return set(self._current.values())
 
     def prepared_count(self) -> int:
+        """How many of the planners held have been prepared."""
         return sum(planner.prepared for planner in self._planners())
 
     def used_bytes(self) -> int:
+        """The memory held, counting an array that versions share once."""
         arrays = [array for planner in self._planners() for array in planner.buffers()]
         with self._lock:
             arrays += [array for version in self._versions.values() for array in version.grid.layer]
         return sum({id(array): array.nbytes for array in arrays}.values())
 
     def trim(self) -> None:
+        """Drop the least recently used versions until the rest fit the budget."""
         while len(self._versions) > 1 and self.used_bytes() > self.budget_bytes:
             with self._lock:
                 self._drop(next(iter(self._versions)))

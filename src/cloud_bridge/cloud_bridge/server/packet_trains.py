@@ -15,6 +15,8 @@ _MAX_UNREAD = 1000
 
 
 class PacketTrains:
+    """Times the arrival of one drone's packet trains, from which it learns its link's speed."""
+
     def __init__(self) -> None:
         self._unread: collections.deque[tuple[float, zenoh.Sample]] = collections.deque(
             maxlen=_MAX_UNREAD
@@ -23,11 +25,14 @@ class PacketTrains:
         self._reports_due: dict[str, int] = {}
 
     def receive(self, sample: zenoh.Sample) -> None:
-        """Only notes the time: at 100 Mbit/s the next packet is 90 µs behind."""
+        """Note a packet's time, and no more: at 100 Mbit/s the next is 90 µs behind."""
         self._unread.append((time.perf_counter(), sample))
 
     def report(self, drone: str) -> list[int | None]:
-        """Microseconds after the first, for a few echoes after a train; else nothing."""
+        """When the last train's packets arrived.
+
+        Microseconds after the first, for a few echoes after a train; else nothing.
+        """
         with contextlib.suppress(IndexError):
             while True:
                 self._read(*self._unread.popleft())

@@ -21,7 +21,10 @@ _log = logging.getLogger(__name__)
 
 
 class Preparer:
-    """Tables belong to one immutable version, so a change can never make them stale."""
+    """Prepares, on idle cores, the maps that drones are planning on.
+
+    Tables belong to one immutable version, so a change can never make them stale.
+    """
 
     def __init__(self, store: MapStore, has_free_core: Callable[[], bool]) -> None:
         self._store, self._has_free_core = store, has_free_core
@@ -31,11 +34,12 @@ class Preparer:
         self._thread.start()
 
     def close(self) -> None:
+        """Cancel any preparation, and wait for it to end."""
         self._closed.set()
         self._thread.join()
 
     def is_set(self) -> bool:
-        """The preparation's cancel token, which also pauses it while searches need the cores."""
+        """Whether the preparation is cancelled. It blocks while searches need the cores."""
         while not self._has_free_core() and not self._closed.wait(0.005):
             pass
         return self._closed.is_set() or self._target not in self._store.all_current()

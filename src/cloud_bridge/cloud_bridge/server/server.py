@@ -44,7 +44,7 @@ class _Drone:
 
 
 class Server:
-    """Serves from the moment it is made until it is closed."""
+    """Runs drones' jobs on their maps, from the moment it is made until it is closed."""
 
     def __init__(self, settings: ServerSettings, search: work_queue.Runner = work_queue.run_job):
         credentials = Credentials.read(settings.certs, "server")

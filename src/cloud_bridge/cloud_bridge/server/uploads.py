@@ -16,7 +16,10 @@ MAX_BUILDS_EACH = 4
 
 
 class Uploads:
-    """Each drone has one upload of its own, so that none can write into another's."""
+    """Gathers map changes from their pieces.
+
+    Each drone has one upload of its own, so that none can write into another's.
+    """
 
     def __init__(self, store: MapStore, budget_bytes: int) -> None:
         self._store, self._budget_bytes = store, budget_bytes
@@ -27,9 +30,11 @@ class Uploads:
         self._builder = ThreadPoolExecutor(2, "map")
 
     def close(self) -> None:
+        """Stop building maps."""
         self._builder.shutdown(cancel_futures=True)
 
     def receive(self, drone: str, piece: wire.Piece, reply: Reply) -> None:
+        """Add a piece to that drone's upload, and reply with how much has arrived."""
         with self._lock:
             if piece.map in self._store:
                 self._build_later(drone, piece, b"", reply)

@@ -57,6 +57,7 @@ class Costs(NamedTuple):
 
 @functools.lru_cache(maxsize=16)
 def rules_for(settings: PlannerSettings, resolution: float, axes: int) -> Rules:
+    """The tables for those settings. Raises `InvalidSetting` if a radius spans too many cells."""
     widest = _WIDEST_REACH[axes]
     radius = max(settings.robot_radius, settings.inflation_radius)
     if radius > widest * resolution:
@@ -141,6 +142,7 @@ def measure(grid: Grid, box: Box, slices: range, settings: PlannerSettings) -> A
 
 
 def remeasured(levels: Layer, grid: Grid, changed_tiles: Array, settings: PlannerSettings) -> Layer:
+    """The levels for a changed map. Only cells within reach of a changed tile are measured."""
     reach, height = rules_for(settings, grid.resolution, len(grid.shape)).reach, grid.height
     boxes = list(grid.layer.boxes(changed_tiles))
     slices = range(1)

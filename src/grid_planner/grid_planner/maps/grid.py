@@ -38,14 +38,14 @@ class Placement(NamedTuple):
 
 @shared
 def to_cells(placement: Placement, x: Any, y: Any) -> tuple[Any, Any]:
-    """From metres in the map's frame to fractional cells."""
+    """Convert metres in the map's frame to fractional cells."""
     left, bottom, _, cos, sin, resolution = placement
     dx, dy = x - left, y - bottom
     return (dx * cos + dy * sin) / resolution, (dy * cos - dx * sin) / resolution
 
 
 def check_size(*sides: int) -> None:
-    """Width, height and perhaps depth."""
+    """Raise `InvalidMap` unless a map may have that width, height and perhaps depth."""
     size = " x ".join(map(str, sides))
     if min(sides) < 1:
         raise InvalidMap(f"the map is empty: {size} cells")
@@ -116,12 +116,14 @@ class Grid:
 
     @cached_property
     def cells(self) -> npt.NDArray[np.int8]:
+        """Every cell, as a read-only array."""
         view = self.layer.dense().view(np.int8).reshape(self.shape)
         view.flags.writeable = False
         return view
 
     @property
     def geometry(self) -> tuple[float, ...]:
+        """Size, resolution, origin and yaw. If two maps' are equal, their cells line up."""
         return (*self.shape[::-1], self.resolution, *self.origin, self.yaw)
 
     @cached_property
@@ -206,6 +208,7 @@ class Grid:
         return grid
 
     def value_at(self, cell: Cell) -> int:
+        """The occupancy of one cell."""
         x, row = cell
         return int(self.layer.window(Box(x, row, x + 1, row + 1)).view(np.int8)[0, 0])
 
@@ -220,11 +223,11 @@ class Grid:
         return self.cell_at([math.floor(value) for value in self.to_voxels(point)])
 
     def indices_of(self, cell: Cell) -> tuple[int, ...]:
-        """(x, y) or (x, y, z)."""
+        """A cell's indices, (x, y) or (x, y, z)."""
         return cell if self.flat else (cell[0], cell[1] % self.height, cell[1] // self.height)
 
     def to_cells(self, x: Any, y: Any) -> tuple[Any, Any]:
-        """From metres in the map's frame to fractional cells. Arrays work too."""
+        """Convert metres in the map's frame to fractional cells. Arrays work too."""
         return to_cells(self.placement, x, y)
 
     def to_voxels(self, point: Any) -> tuple[Any, Any, Any]:

@@ -27,7 +27,7 @@ class Box(NamedTuple):
     y1: int
 
     def grown(self, margin: int, shape: tuple[int, ...]) -> Box:
-        """With a margin all round, clipped to an array of that shape."""
+        """The box with a margin all round, clipped to an array of that shape."""
         x0, y0 = max(self.x0 - margin, 0), max(self.y0 - margin, 0)
         return Box(x0, y0, min(self.x1 + margin, shape[1]), min(self.y1 + margin, shape[0]))
 
@@ -53,6 +53,7 @@ class Layer(NamedTuple):
 
     @property
     def whole(self) -> Box:
+        """The box that holds every cell."""
         return Box(0, 0, self.base.shape[1], self.base.shape[0])
 
     def window(self, box: Box) -> Array:
@@ -103,6 +104,7 @@ class Layer(NamedTuple):
 
 @inlined
 def read(layer: Layer, x: int, y: int) -> int:
+    """The value of one cell."""
     slot = layer.slots[y >> TILE_BITS, x >> TILE_BITS]
     if slot < 0:
         return signed(layer.base[y, x])
@@ -121,6 +123,7 @@ def tile_row(layer: Layer, x: int, y: int, end: int) -> Array:
 
 @inlined
 def copy(source: Array, target: Array) -> None:
+    """Copy a row, without the temporary array that Numba's slice assignment allocates."""
     for index in range(len(source)):
         target[index] = source[index]
 

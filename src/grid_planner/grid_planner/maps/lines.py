@@ -29,6 +29,8 @@ class _Axis(NamedTuple):
 
 
 class Walk(NamedTuple):
+    """How far a line has been followed through the cells, on each axis."""
+
     x: _Axis
     y: _Axis
     z: _Axis
@@ -36,16 +38,19 @@ class Walk(NamedTuple):
 
 @inlined
 def row_of(points: Array, index: int) -> Vector:
+    """One row of an array of points, with a z of 0 if it has none."""
     return points[index, 0], points[index, 1], points[index, 2] if points.shape[1] > 2 else 0.0
 
 
 @inlined
 def cell_of(point: Vector) -> Voxel:
+    """The cell that holds a point on the map."""
     return int(point[0]), int(point[1]), int(point[2])
 
 
 @inlined
 def between(a: Vector, b: Vector, share: float) -> Vector:
+    """The point that share of the way from `a` to `b`."""
     if share >= 1:
         return b
     return a[0] + share * (b[0] - a[0]), a[1] + share * (b[1] - a[1]), a[2] + share * (b[2] - a[2])
@@ -53,6 +58,7 @@ def between(a: Vector, b: Vector, share: float) -> Vector:
 
 @inlined
 def distance(a: Vector, b: Vector) -> float:
+    """The length of the straight line between two points."""
     return math.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2)
 
 
@@ -90,17 +96,20 @@ def _crossed(axis: _Axis, until: float) -> _Axis:
 
 @inlined
 def advance(line: Walk) -> Walk:
+    """Step into the next cell that the line enters."""
     until = min(line.x.next, line.y.next, line.z.next)
     return Walk(_crossed(line.x, until), _crossed(line.y, until), _crossed(line.z, until))
 
 
 @inlined
 def steps_left(line: Walk) -> int:
+    """How many cell boundaries the line has still to cross."""
     return abs(line.x.left) + abs(line.y.left) + abs(line.z.left)
 
 
 @inlined
 def voxel(line: Walk) -> Voxel:
+    """The cell that a walk is in."""
     return line.x.cell, line.y.cell, line.z.cell
 
 

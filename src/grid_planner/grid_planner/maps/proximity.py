@@ -17,12 +17,14 @@ _SHORTEST_PIECE = 4.0  # cells of a line whose surroundings are scanned at once
 
 @inlined
 def sides_of(costs: Costs) -> Voxel:
+    """The map's size in cells, on x, y and z."""
     rows, width = costs.levels.base.shape
     return width, costs.height, rows // costs.height
 
 
 @inlined
 def level_at(costs: Costs, voxel: Voxel) -> int:
+    """How near a cell is to an obstacle, as a level of `Rules`."""
     return read(costs.levels, voxel[0], voxel[2] * costs.height + voxel[1])
 
 
@@ -34,6 +36,7 @@ def _own_cost(costs: Costs, voxel: Voxel) -> int:
 
 @kernel
 def cost_at(costs: Costs, voxel: Voxel) -> int:
+    """A cell's cost after inflation."""
     return signed(max(_own_cost(costs, voxel), costs.level_cost[level_at(costs, voxel)]))
 
 

@@ -137,10 +137,8 @@ def _list_cells(
             continue
         x, y = to_cells(placement, (box[0] + box[3]) / 2, (box[1] + box[4]) / 2)
         wide, deep = (box[3] - box[0]) / 2, (box[4] - box[1]) / 2
-        dx, dy = (
-            (wide * cos + deep * sin + margin) / size,
-            (wide * sin + deep * cos + margin) / size,
-        )
+        dx = (wide * cos + deep * sin + margin) / size
+        dy = (wide * sin + deep * cos + margin) / size
         low, high = (box[2] - margin - placement.z) / size, (box[5] + margin - placement.z) / size
         for layer in range(1) if flat else lines.cells_near(low, high, 0.0, sides[2]):
             for row in lines.cells_near(y, y, dy, sides[1]):

@@ -20,7 +20,7 @@ _TREE_DEPTH, _HAS_CHILDREN = 16, 3
 
 
 def read_numpy(file: Path) -> Grid:
-    """At 1 m a cell. True is an obstacle."""
+    """The map in a `.npy` file, at 1 m a cell. True is an obstacle."""
     try:
         cells = np.lib.format.open_memmap(file, "r")
     except ValueError as error:
@@ -35,6 +35,7 @@ def read_numpy(file: Path) -> Grid:
 
 
 def read_moving_ai(file: Path) -> Grid:
+    """The map in a Moving AI `.3dmap` file."""
     with file.open(encoding="utf-8-sig") as stream:
         header = re.fullmatch(r"voxel\s+(\d+)\s+(\d+)\s+(\d+)", stream.readline(100).strip())
         if header is None:
@@ -50,6 +51,7 @@ def read_moving_ai(file: Path) -> Grid:
 
 
 def read_octomap(file: Path) -> Grid:
+    """The map in an OctoMap `.bt` file."""
     with file.open("rb") as stream:
         header, _, data = stream.read(LARGEST_TREE_BYTES + 4096).partition(b"\ndata\n")
     resolution = re.search(rb"^res (\S+)", header, re.MULTILINE)
@@ -59,7 +61,10 @@ def read_octomap(file: Path) -> Grid:
 
 
 def grid_of_tree(data: bytes, resolution: float) -> Grid:
-    """From an OctoMap's binary stream. Pruned leaves are filled in, and unseen space is unknown."""
+    """The map in an OctoMap's binary stream.
+
+    Pruned leaves are filled in, and unseen space is unknown.
+    """
     import octomap  # late, as few need it
 
     if not 1e-6 <= resolution <= 1e6:
@@ -117,7 +122,7 @@ def _count_nodes(data: bytes) -> int:
 
 
 def grid_of_points(points: Array, bounds: Sequence[float], size: float) -> Grid:
-    """Free everywhere in the bounds (least x, y, z, then most) but at the points."""
+    """A map that is free within the bounds (least x, y, z, then most), but at the points."""
     if len(bounds) != 6 or not all(abs(value) < 1e9 for value in bounds):
         raise InvalidMap("a map on `voxels` needs voxel_bounds: least x, y, z, then most x, y, z")
     sides = np.ceil(np.subtract(bounds[3:], bounds[:3]) / size - 1e-6).astype(int).tolist()

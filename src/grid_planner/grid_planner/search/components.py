@@ -13,13 +13,17 @@ from grid_planner.maps.lines import Vector, Voxel
 
 
 class Components(NamedTuple):
-    """Free cells from `starts[i]` up to `starts[i + 1]` are in component `labels[i]`."""
+    """The connected regions of a map's free cells.
+
+    Free cells from `starts[i]` up to `starts[i + 1]` are in component `labels[i]`.
+    """
 
     starts: Array
     labels: Array
 
     @staticmethod
     def of(terrain: Array, stride: int, plane: int) -> Components:
+        """Label the free cells of a bordered terrain."""
         runs = _count_runs(terrain)
         starts, ends, labels = (np.empty(runs + 1, np.int32) for _ in range(3))
         changes = _label_runs(terrain, stride, plane * stride, starts, ends, labels)
@@ -28,6 +32,7 @@ class Components(NamedTuple):
 
 @inlined
 def label_of(components: Components, cell: int) -> int:
+    """The component of a free cell."""
     low, high = 0, len(components.starts)
     while high - low > 1:
         middle = (low + high) >> 1
@@ -37,6 +42,7 @@ def label_of(components: Components, cell: int) -> int:
 
 @brief_kernel
 def joined(starts: Array, labels: Array, one: int, other: int) -> bool:
+    """Whether a path leads from one free cell to another."""
     components = Components(starts, labels)
     return label_of(components, one) == label_of(components, other)
 

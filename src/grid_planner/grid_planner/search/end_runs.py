@@ -36,10 +36,8 @@ def _open_steps(frontier: Frontier, corners: Array, end: int, other: int) -> tup
     x, y, z = lines.cell_of(lines.row_of(corners, end))
     p, q, r = lines.cell_of(lines.row_of(corners, other))
     step = (np.sign(r - z) * plane + np.sign(q - y)) * stride + np.sign(p - x)
-    cell, moves = (
-        ((z + 1) * plane + y + 1) * stride + x + 1,
-        max(abs(p - x), abs(q - y), abs(r - z)),
-    )
+    cell = ((z + 1) * plane + y + 1) * stride + x + 1
+    moves = max(abs(p - x), abs(q - y), abs(r - z))
     steps = 0
     while steps < moves and is_open(frontier.terrain, stride, plane, cell + steps * step):
         steps += 1
@@ -58,7 +56,10 @@ def _insert(corners: Array, first: int, before: int, steps: int) -> int:
 
 @inlined
 def pin_ends(frontier: Frontier, corners: Array, first: int) -> int:
-    """Add those corners to a path in the rows from `first` on. Returns its new first row."""
+    """Add the corners that keep a path's first and last runs clear of obstacles.
+
+    The path is in the rows from `first` on. Returns its new first row.
+    """
     last = len(corners) - 1
     if first < last:
         steps, moves = _open_steps(frontier, corners, first, first + 1)

@@ -24,6 +24,7 @@ _SAME_POINT = 1e-9  # metres
 
 
 def text_of(point: Sequence[float]) -> str:
+    """A point as messages show it."""
     return "(" + ", ".join(f"{value:g}" for value in point) + ")"
 
 
@@ -133,10 +134,8 @@ class Ends(NamedTuple):
     def _why_blocked(self, point: Sequence[float], cell: Cell) -> str:
         validator = self.validator
         within = f"within robot_radius ({self.settings.robot_radius:g} m) of an obstacle"
-        bare, centre = (
-            validator.with_sensed(NOTHING_SENSED, 0),
-            centre_of(validator.grid, cell, point),
-        )
+        bare = validator.with_sensed(NOTHING_SENSED, 0)
+        centre = centre_of(validator.grid, cell, point)
         if cause := self._why_unusable(cell):
             return cause
         if not bare.is_safe([point]):

@@ -24,6 +24,8 @@ _Offset = tuple[int, ...]
 
 
 class Way(NamedTuple):
+    """Points that lead from one end of a path to the centre of a free cell."""
+
     points: Array  # metres, from the point to the cell's centre
     cell: Cell
 

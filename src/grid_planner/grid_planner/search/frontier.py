@@ -59,7 +59,10 @@ PAUSED, NEEDS_ROOM, EXHAUSTED = -1, -2, -3
 
 
 class Frontier(NamedTuple):
-    """Cells are numbered row by row, on the map with a blocked border of one cell."""
+    """The arrays of one search.
+
+    Cells are numbered row by row, on the map with a blocked border of one cell.
+    """
 
     terrain: Array
     weights: Array
@@ -75,29 +78,32 @@ class Frontier(NamedTuple):
 
 @inlined
 def record_of(frontier: Frontier, cell: int) -> int:
+    """A cell's packed cost, direction and flags, as this search wrote them."""
     return unsigned(frontier.records[unsigned(cell)] - frontier.registers[BASE])
 
 
 @inlined
 def cost_of(frontier: Frontier, cell: int) -> int:
+    """The best cost yet found to a cell, or UNREACHED."""
     return min(signed(record_of(frontier, cell) >> unsigned(COST_SHIFT)), UNREACHED)
 
 
 @inlined
 def write(frontier: Frontier, cell: int, cost: int, direction: int, flags: int) -> None:
+    """Record a cell's cost, and the direction from which it was reached."""
     record = cost << COST_SHIFT | direction << 1 | flags
     frontier.records[unsigned(cell)] = frontier.registers[BASE] + record
 
 
 @inlined
 def write_if(frontier: Frontier, wanted: bool, cell: int, cost: int, direction: int) -> None:
-    """Without a branch: an unwanted record goes to cell 0, in the border."""
+    """`write` if wanted, without a branch: an unwanted record goes to cell 0, in the border."""
     write(frontier, cell & -signed(wanted), cost, direction, 0)
 
 
 @inlined
 def split_row(registers: Array, row: int) -> tuple[int, int]:
-    """Its y and z."""
+    """The y and z of a row of the bordered map."""
     z = signed(np.uint32(row) // np.uint32(registers[PLANE])) if registers[PLANE] else 0
     return row - z * registers[PLANE], z
 
@@ -145,6 +151,7 @@ def remaining_bound(frontier: Frontier, cell: int, x: int, y: int) -> int:
 
 @inlined
 def improves(frontier: Frontier, cell: int, cost: int) -> bool:
+    """Whether that cost is less than the cell's best so far."""
     return bool(unsigned((cost + 1) << COST_SHIFT) <= record_of(frontier, cell))
 
 
@@ -159,6 +166,7 @@ def place(frontier: Frontier, position: int) -> tuple[int, int, int]:
 
 @inlined
 def queue(frontier: Frontier, cell: int, x: int, y: int, cost: int) -> None:
+    """Put a cell in the bucket for its cost and the bound on what remains."""
     registers, entries = frontier.registers, frontier.entries
     bucket = (cost + remaining_bound(frontier, cell, x, y)) >> (registers[BUCKET_BITS] & 63)
     bucket = min(max(bucket, registers[BUCKET]), registers[BUCKET] + BUCKETS - 1) & (BUCKETS - 1)
@@ -234,10 +242,12 @@ def expand(frontier: Frontier, cell: int) -> tuple[int, int]:
 
 @inlined
 def has_room(frontier: Frontier, entries: int) -> bool:
+    """Whether the queue can take that many more entries."""
     return bool(2 * (frontier.registers[QUEUED] + entries) <= len(frontier.entries))
 
 
 def with_more_room(frontier: Frontier) -> Frontier:
+    """The same search, with a queue of twice the size."""
     return frontier._replace(entries=np.tile(frontier.entries, 2))
 
 

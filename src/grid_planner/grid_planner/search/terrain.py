@@ -12,7 +12,10 @@ from grid_planner.search.moves import SMOOTH, SMOOTH_RATIO
 
 @shared
 def padded_row(row: int, height: int, plane: int) -> int:
-    """`plane` is the rows of one slice with its border, or 0 for a flat map."""
+    """The row of the bordered map that holds a map row.
+
+    `plane` is the rows of one slice with its border, or 0 for a flat map.
+    """
     return plane + 1 + row + 2 * (row // height)
 
 

@@ -37,6 +37,8 @@ _TOO_MANY_CORNERS = -4
 
 
 class Workspace:
+    """The terrain and frontier that one search at a time works in."""
+
     def __init__(self, grid: Grid, settings: PlannerSettings) -> None:
         self._may_jump, self._height = settings.method == "auto" and grid.flat, grid.height
         self._prices = float(settings.cost_weight), float(settings.climb_cost)
@@ -72,13 +74,16 @@ class Workspace:
         self._cheapest, self._dearest = np.zeros((2, *tiles.shape), np.uint8)
 
     def buffers(self) -> list[Array]:
+        """The arrays that it keeps alive, for counting memory."""
         return [*self.frontier, self._corners]
 
     def number(self, cell: Cell) -> int:
+        """A cell's index in the bordered terrain."""
         x, row = cell
         return terrain.padded_row(row, self._height, self.plane) * self.stride + x + 1
 
     def is_blocked(self, cell: Cell) -> bool:
+        """Whether a path may not pass through a cell's centre."""
         return bool(self._terrain.item(self.number(cell)) == BLOCKED)
 
     def is_open(self, cell: Cell) -> bool:
@@ -95,10 +100,12 @@ class Workspace:
         return (x - 1, max(z - 1, 0) * self._height + y - 1) if apart < np.inf else None
 
     def cost_map(self) -> Array:
+        """Each cell's value after inflation, without the border."""
         return self._bordered[(slice(1, -1),) * self._bordered.ndim] & np.uint8(SMOOTH - 1)
 
     @property
     def expansions(self) -> int:
+        """How many cells the present or last search has expanded."""
         return int(self.frontier.registers.item(f.EXPANSIONS))
 
     def show(self, costs: Costs, landmarks: Array) -> None:

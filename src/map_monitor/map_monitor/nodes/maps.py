@@ -36,7 +36,7 @@ _log = logging.getLogger(__name__)
 
 
 class MapListener:
-    """Every process that plans has one."""
+    """Feeds the map topics, or the map file, to a keeper. Every process that plans has one."""
 
     def __init__(self, node: Node, keeper: MapKeeper, settings: MapSettings) -> None:
         self._node, self._keeper, self._settings = node, keeper, settings
@@ -113,6 +113,8 @@ def _grid_of_octomap(message: Any) -> Grid:
 
 
 class MapMonitor:
+    """Publishes the map's occupancy, and each request's predicted depth."""
+
     def __init__(self, node: Node, keeper: MapKeeper) -> None:
         self._depth = node.create_publisher(Float64, "map_monitor/predicted_depth", 10)
         occupancy = node.create_publisher(Float64, "map_monitor/occupancy", LATCHED)
@@ -129,4 +131,5 @@ class MapMonitor:
         keeper.listen(lambda state: publish(state.occupancy))
 
     def publish_depth(self, cells: float) -> None:
+        """Publish a request's predicted path length, in cells."""
         self._depth.publish(Float64(data=cells))

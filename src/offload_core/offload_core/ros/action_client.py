@@ -30,7 +30,7 @@ class _Call(NamedTuple):
 
 
 class FutureActionClient(ActionClient):
-    """May be called from any thread."""
+    """Sends an action's goals, from any thread, and gives a future for each."""
 
     def __init__(self, node: Node, kind: Any, name: str) -> None:
         self.name, self._services = name, kind.Impl
@@ -47,7 +47,7 @@ class FutureActionClient(ActionClient):
     def send(
         self, goal: Any, cancel: Cancellation | None = None, feedback: Feedback | None = None
     ) -> Future[Any]:
-        """Its future ends with the result message."""
+        """Send a goal. Its future ends with the result message."""
         call = _Call(UUID(uuid=list(uuid.uuid4().bytes)), Future(), cancel, feedback)
         request = self._services.SendGoalService.Request(goal_id=call.goal_id, goal=goal)
         with self._guard:
@@ -55,6 +55,7 @@ class FutureActionClient(ActionClient):
         return call.future
 
     def handle(self, taken_data: dict[str, Any]) -> None:
+        """Take what the loop has read: acceptances, feedback and results."""
         if "goal" in taken_data:
             self._on_answer(*taken_data["goal"])
         if message := taken_data.get("feedback"):

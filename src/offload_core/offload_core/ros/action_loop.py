@@ -16,7 +16,10 @@ Action = FutureActionServer | FutureActionClient
 
 
 class ActionLoop:
-    """Takes the action from its node, which must not be spinning yet."""
+    """Waits for one action's messages, and hands them to its owner.
+
+    Takes the action from its node, which must not be spinning yet.
+    """
 
     def __init__(self, node: Node, action: Action) -> None:
         node.remove_waitable(action)
@@ -35,6 +38,7 @@ class ActionLoop:
         self._timeout_ns = -1
 
     def spin_once(self) -> None:
+        """Block until something comes or is due, and hand it over."""
         action, wait_set = self._action, self._wait_set
         wait_set.clear_entities()
         wait_set.add_guard_condition(self._waker.handle)
@@ -44,10 +48,11 @@ class ActionLoop:
         self._timeout_ns = -1 if seconds is None else round(seconds * 1e9)
 
     def wake(self) -> None:
+        """End the present wait, from any thread."""
         self._waker.trigger()
 
     def close(self) -> None:
-        """rclpy would leave the action alive, and with it the participant and its ports."""
+        """Destroy the action. rclpy would leave it alive, with the participant and its ports."""
         self._wait_set.destroy_when_not_in_use()
         self._waker.destroy()
         self._node.add_waitable(self._action)  # destroying it takes it from there

@@ -46,6 +46,8 @@ class _Goal:
 
 
 class FutureActionServer(ActionServer):
+    """Serves an action whose goals each end with a future."""
+
     def __init__(self, node: Node, kind: Any, name: str, begin: Begin, result_timeout: int) -> None:
         self._begin, self._keep_seconds, self._services = begin, result_timeout, kind.Impl
         self._list_at: float | None = None
@@ -62,7 +64,10 @@ class FutureActionServer(ActionServer):
         )
 
     def handle(self, taken_data: dict[str, Any]) -> float | None:
-        """Returns the seconds after which it must be called again, even with nothing."""
+        """Take what the loop has read: goals, cancels and requests for results.
+
+        Returns the seconds after which it must be called again, even with nothing.
+        """
         if "goal" in taken_data:
             self._accept(*taken_data["goal"])
         if "cancel" in taken_data:

@@ -16,10 +16,7 @@ _log = logging.getLogger(__name__)
 
 
 class RosClock:
-    """A `Clock`. Under `use_sim_time` it runs with the simulation.
-
-    If simulated time stands still it runs on by itself, so that nothing stays fresh for ever.
-    """
+    """A node's time, as a `Clock`. Under `use_sim_time` it runs with the simulation."""
 
     def __init__(self, node: Node) -> None:
         self._clock = node.get_clock()
@@ -30,6 +27,7 @@ class RosClock:
         self._at_advance = 0.0
 
     def now(self) -> float:
+        """Seconds that never step or run backward."""
         if not self.simulated:
             return time.monotonic()
         with self._lock:
@@ -43,6 +41,7 @@ class RosClock:
             return self._now
 
     def ros_time(self) -> float:
+        """Seconds on the clock that messages are stamped by."""
         return self._clock.now().nanoseconds / 1e9
 
 
@@ -59,9 +58,11 @@ class Ticker:
         self.wake = self._woken.set
 
     def start(self) -> None:
+        """Begin to tick."""
         self._thread.start()
 
     def close(self) -> None:
+        """Stop ticking, and wait for any tick under way."""
         self._closed = True
         self.wake()
         if self._thread.is_alive():

@@ -27,6 +27,7 @@ _FLOATS = {PointField.FLOAT32: "f4", PointField.FLOAT64: "f8"}
 
 
 def grid_of(message: OccupancyGrid) -> Grid:
+    """The map in an `OccupancyGrid`. Raises `InvalidMap` if it is malformed."""
     info = message.info
     check_size(info.width, info.height)
     if len(message.data) != info.width * info.height:
@@ -41,6 +42,7 @@ def grid_of(message: OccupancyGrid) -> Grid:
 
 
 def occupancy_grid(grid: Grid, frame: str) -> OccupancyGrid:
+    """A flat map as a message."""
     message = OccupancyGrid(header=Header(frame_id=frame))
     info = message.info
     info.width, info.height, info.resolution = grid.width, grid.height, grid.resolution
@@ -50,33 +52,42 @@ def occupancy_grid(grid: Grid, frame: str) -> OccupancyGrid:
 
 
 def point_of(pose: Pose) -> tuple[float, float, float]:
+    """A pose's x, y and z."""
     return pose.position.x, pose.position.y, pose.position.z
 
 
 def quaternion_of(turn: Quaternion) -> tuple[float, float, float, float]:
+    """A quaternion's x, y, z and w."""
     return turn.x, turn.y, turn.z, turn.w
 
 
 def quaternion(xyzw: Any) -> Quaternion:
+    """The message for x, y, z and w."""
     x, y, z, w = map(float, xyzw)
     return Quaternion(x=x, y=y, z=z, w=w)
 
 
 def header(frame: str, seconds: float) -> Header:
+    """A header in that frame, stamped with those seconds."""
     whole, nanoseconds = divmod(round(seconds * 1e9), 10**9)
     return Header(frame_id=frame, stamp=Time(sec=whole, nanosec=nanoseconds))
 
 
 def point(xyz: Any) -> Point:
+    """The message for x, y and perhaps z."""
     return Point(x=float(xyz[0]), y=float(xyz[1]), z=float(xyz[2]) if len(xyz) > 2 else 0.0)
 
 
 def pose_stamped(xyz: Any, frame: str) -> PoseStamped:
+    """An unturned, unstamped pose at a point."""
     return PoseStamped(header=Header(frame_id=frame), pose=Pose(position=point(xyz)))
 
 
 def yaw_of(turn: Quaternion) -> float:
-    """Radians anticlockwise from x. A quaternion that was never filled in is no turn."""
+    """An orientation's yaw.
+
+    Radians anticlockwise from x. A quaternion that was never filled in is no turn.
+    """
     x, y, _ = rotation_of(quaternion_of(turn)).apply((1, 0, 0))
     return math.atan2(y, x)
 
@@ -89,10 +100,8 @@ def facing(yaw: float) -> Quaternion:
 def path(points: Array, frame: str, stamp: Time, last_orientation: Quaternion | None) -> Path:
     """A path whose poses each face the next. It is only to be sent, not changed."""
     header = Header(frame_id=frame, stamp=stamp)
-    steps, turns = (
-        np.diff(points[:, :2], axis=0, append=points[-1:, :2]),
-        np.zeros((len(points), 3)),
-    )
+    steps = np.diff(points[:, :2], axis=0, append=points[-1:, :2])
+    turns = np.zeros((len(points), 3))
     turns[:, 2] = np.arctan2(steps[:, 1], steps[:, 0])
     poses, new = [], object.__new__
     # The generated constructors build and drop a default for each field, which is slow.
@@ -110,11 +119,15 @@ def path(points: Array, frame: str, stamp: Time, last_orientation: Quaternion | 
 
 
 def points_of(message: Path) -> Array:
+    """A path's positions, as rows of x, y and z."""
     return np.array([point_of(pose.pose) for pose in message.poses]).reshape(-1, 3)
 
 
 def cloud_points(message: PointCloud2) -> Array:
-    """Rows of x, y, z. One that is not finite means no return. Raises `InvalidMap` if malformed."""
+    """A cloud's points.
+
+    Rows of x, y, z. One that is not finite means no return. Raises `InvalidMap` if malformed.
+    """
     height, width, step, data = message.height, message.width, message.point_step, message.data
     if not (height and width) and not len(data):
         return np.empty((0, 3))
@@ -148,6 +161,7 @@ def cloud_points(message: PointCloud2) -> Array:
 
 
 def cloud(points: Array, header: Header) -> PointCloud2:
+    """Rows of x, y and z as a message."""
     fields = [
         PointField(name=n, offset=4 * i, datatype=PointField.FLOAT32, count=1)
         for i, n in enumerate("xyz")
@@ -166,17 +180,21 @@ def cloud(points: Array, header: Header) -> PointCloud2:
 
 
 def duration(seconds: float) -> Duration:
+    """Seconds as a message."""
     whole, nanoseconds = divmod(round(seconds * 1e9), 10**9)
     return Duration(sec=whole, nanosec=nanoseconds)
 
 
 def seconds_of(stamp: Time | Duration) -> float:
+    """A stamp or a duration in seconds."""
     return stamp.sec + stamp.nanosec / 1e9
 
 
 def server_status(status: ServerStatus, stamp: Time) -> msg.ServerStatus:
+    """A server's status as a message."""
     return msg.ServerStatus(stamp=stamp, **status._asdict())
 
 
 def status_of(message: msg.ServerStatus) -> ServerStatus:
+    """The status in a `ServerStatus` message."""
     return ServerStatus(*(getattr(message, field) for field in ServerStatus._fields))

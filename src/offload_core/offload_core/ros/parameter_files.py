@@ -15,7 +15,7 @@ _SECTION = "ros__parameters"
 
 
 def names_in(file: str) -> set[str]:
-    """Of the parameters that it sets, for any node."""
+    """The names of the parameters that a file sets, for any node."""
     try:
         text = read_at_most(Path(file), LARGEST_BYTES)
         if names := set(_names(yaml.load(text, yaml.BaseLoader), set())):

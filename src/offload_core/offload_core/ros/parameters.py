@@ -22,10 +22,7 @@ def read_settings(
     kinds: Sequence[type[Settings]],
     defaults: Sequence[Settings],
 ) -> Groups:
-    """Each group, from the node's parameters over the defaults. They are then read-only.
-
-    The node must hold parameters. `files` are those that they came from, with the names in each.
-    """
+    """Read each group from the node's parameters, over the defaults. They are then read-only."""
     given = {name.split(".")[0] for name in node.get_parameters_by_prefix("")} - {"use_sim_time"}
     for file, names in files.items():
         # ROS passes over a section with another node's name, so a slip there would go unseen.

@@ -62,8 +62,11 @@ def _initialised(arguments: list[str]) -> Context:
 
 
 class Runtime:
-    """rclpy's executor looks at every entity of its nodes for each event, and its multi-threaded
-    one doubles an action's latency. So each job gets a small node, and a thread."""
+    """Makes a process's nodes, and spins each on a thread of its own.
+
+    rclpy's executor looks at every entity of its nodes for each event, and its multi-threaded
+    one doubles an action's latency. So each job gets a small node, and a thread.
+    """
 
     def __init__(self, ros_arguments: Sequence[str] = ()) -> None:
         if _wants_loopback():
@@ -79,6 +82,7 @@ class Runtime:
         self._closing = False
 
     def node(self, name: str, *, holds_parameters: bool = False, **options: Any) -> Node:
+        """Make a node, which spins from the next `start`."""
         node = Node(
             name,
             context=self._context,
@@ -104,7 +108,7 @@ class Runtime:
         self._started = len(self._nodes)
 
     def stop(self) -> None:
-        """No callback runs after this, but publishers still work."""
+        """Stop spinning. No callback runs after this, but publishers still work."""
         self._closing = True
         for _, executor in self._nodes:
             executor.create_task(lambda: None)  # a mere wake would not end spin_once
@@ -114,6 +118,7 @@ class Runtime:
             thread.join()
 
     def close(self) -> None:
+        """Destroy the nodes, and leave the ROS graph."""
         self.stop()
         for loop in self._loops:
             loop.close()
@@ -138,6 +143,7 @@ class RosLogHandler(logging.Handler):
         self._logger = node.get_logger()
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Log a record at the matching ROS severity."""
         # rclpy allows one severity for each line of code that logs.
         if record.levelno >= logging.ERROR:
             self._logger.error(self.format(record))

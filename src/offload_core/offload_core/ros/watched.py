@@ -11,7 +11,10 @@ _UNWATCHED_SECONDS = 1.0
 
 
 def publish_while_watched(node: Node, seconds: float, publish: Callable[[], bool]) -> None:
-    """`publish` returns whether anyone subscribes. It goes by the wall clock."""
+    """Call `publish` regularly while its topics have subscribers.
+
+    `publish` returns whether anyone subscribes. It goes by the wall clock.
+    """
 
     def tick() -> None:
         timer.timer_period_ns = round(1e9 * (seconds if publish() else _UNWATCHED_SECONDS))

@@ -36,6 +36,7 @@ class FollowerNode:
         node.create_subscription(msg.Vouch, VOUCH_TOPIC, self._on_vouch, 1)
 
     def close(self) -> None:
+        """Stop the drone, and publish no more."""
         self._ticker.close()
         self._publish(STOP)
 

@@ -29,7 +29,10 @@ _log = logging.getLogger(__name__)
 
 
 class FlightOutputs:
-    """The supervisor's `Outputs`. It starts by saying that nothing is being flown."""
+    """Publishes the supervisor's decisions.
+
+    The supervisor's `Outputs`. It starts by saying that nothing is being flown.
+    """
 
     def __init__(self, node: Node, clock: Clock, frame: str) -> None:
         self._clock, self._frame, self._name = clock, frame, secrets.randbits(63)
@@ -45,6 +48,7 @@ class FlightOutputs:
         self.on_state: Callable[[msg.FlightState], object] = lambda _message: None
 
     def vouch(self, vouch: Vouch | None) -> None:
+        """Tell the follower which stretch it may fly; None is stop."""
         if vouch is None and not self._is_vouching:
             return
         self._is_vouching, self._frame = vouch is not None, vouch.frame if vouch else self._frame
@@ -55,6 +59,7 @@ class FlightOutputs:
         self._vouches.publish(message)
 
     def report(self, status: Status, plan: Callable[[], Plan | None], revision: object) -> None:
+        """Publish the state, and the path if its revision has changed."""
         if revision != self._revision:
             self._publish_plan(plan(), is_first=self._revision == ())
             self._revision = revision
@@ -71,6 +76,7 @@ class FlightOutputs:
             self.on_state(message)
 
     def reached(self, waypoint: Waypoint, frame: str) -> None:
+        """Publish a waypoint on `waypoint_reached`."""
         position, orientation, use_yaw, dwell, name = waypoint
         pose = Pose(position=messages.point(position), orientation=messages.quaternion(orientation))
         stamped = PoseStamped(header=messages.header(frame, self._clock.ros_time()), pose=pose)

@@ -36,15 +36,16 @@ _POSE_WAIT, _POSE_POLL = 0.25, 0.005  # seconds, for the pose at a cloud's stamp
 
 
 class Poses:
-    """From tf2 if it knows the drone, else from `odom`. It needs a node of its own."""
+    """Knows where the drone is, and was.
+
+    From tf2 if it knows the drone, else from `odom`. It needs a node of its own.
+    """
 
     def __init__(self, node: Node, settings: PoseSettings, sensor: SensorSettings) -> None:
         self.clock = RosClock(node)
         self._settings, self._base = settings, settings.base_frame.lstrip("/")
-        self._sensor_frame, self._mount = (
-            sensor.sensor_frame.lstrip("/"),
-            mount_of(sensor.sensor_pose),
-        )
+        self._sensor_frame = sensor.sensor_frame.lstrip("/")
+        self._mount = mount_of(sensor.sensor_pose)
         self._odometry = PoseTrack("the drone's pose on `odom`", settings, self.clock)
         self._through_tf = PoseTrack("the drone's pose from tf", settings, self.clock)
         self._odometry_child = self._base
@@ -118,10 +119,8 @@ class Poses:
         """The track that is in that frame, brought up to date."""
         if self._tf_knows(frame, self._base):
             found = self._lookup(frame, self._base, 0.0)
-            stamp, pose = (
-                _stamp_of(found),
-                _matrix(found.transform.translation, found.transform.rotation),
-            )
+            stamp = _stamp_of(found)
+            pose = _matrix(found.transform.translation, found.transform.rotation)
         elif self._odometry.frame in ("", frame):
             return self._odometry
         else:

@@ -57,10 +57,12 @@ class SupervisorNode:
             serve(node, Trigger, command.__name__, functools.partial(self._trigger, command))
 
     def start(self) -> None:
+        """Publish the first state, and begin to tick."""
         self.outputs.report(self.supervisor.status, lambda: None, None)
         self._ticker.start()
 
     def close(self) -> None:
+        """End any flight, and stop ticking."""
         self._ticker.close()
         self.supervisor.stop("the planner is shutting down")
 

@@ -1,1 +1,1 @@
-"""Missions of many legs, planned in several places at once."""
+"""Missions of many legs, planned on several backends at once."""

@@ -18,6 +18,8 @@ _SWAP_REACH = 12  # how far apart in size two items that trade backends may be
 
 
 class Problem(NamedTuple):
+    """What each item would cost on each backend, and what a second and a joule are worth."""
+
     seconds: Array  # [item, backend], on one core; infinity where it may not go
     joules: Array  # [item, backend], of the drone's
     delay: Array  # [backend]: seconds before and after its work, if it has any
@@ -100,6 +102,7 @@ def _cost_of(problem: Problem, loads: _Loads, backends: Array) -> float:
 
 
 def cost_of(problem: Problem, backends: Array) -> float:
+    """The weighted cost of giving each item to that backend."""
     return _cost_of(problem, _no_loads(len(problem.delay)), np.asarray(backends, np.int64))
 
 
@@ -214,7 +217,8 @@ def best_partition(
     """PHyPO's Algorithm 1: the cheapest of all partitions, each with all its assignments.
 
     `unit` has one item, of size 1. `sizes` has a row for each partition, padded with zeros. A cut
-    costs `a_cut`, and a backend takes no part above its `largest`. Returns sizes, backends and cost.
+    costs `a_cut`, and a backend takes no part above its `largest`. Returns the parts' sizes, their
+    backends and the cost.
     """
     most, count = sizes.shape[1], len(unit.delay)
     parts = unit._replace(seconds=np.empty((most, count)), joules=np.empty((most, count)))
@@ -254,5 +258,6 @@ def _best_partition(
 
 
 def warm_up() -> None:
+    """Compile the kernels, or load them from the cache."""
     ones = np.ones(2)
     solve(Problem(np.ones((2, 2)), np.ones((2, 2)), ones, ones, ones * 2, 1.0, 0.0, True))

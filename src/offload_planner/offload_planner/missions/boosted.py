@@ -20,6 +20,8 @@ def adaboost(depth: int, trees: int, rate: float = 1.0) -> Any:
 
 
 class Boosted(NamedTuple):
+    """The trees of a trained AdaBoost classifier."""
+
     classes: Array
     roots: Array
     weights: Array
@@ -28,6 +30,7 @@ class Boosted(NamedTuple):
 
     @staticmethod
     def of(model: Any) -> Boosted:
+        """Copy a trained scikit-learn model."""
         trees = [estimator.tree_ for estimator in model.estimators_]
         roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
         nodes = [
@@ -47,6 +50,7 @@ class Boosted(NamedTuple):
         )
 
     def predict(self, row: Sequence[float]) -> int:
+        """The class that the trees vote for."""
         votes = np.zeros(len(self.classes))
         _vote(self, np.array(row, np.float32), votes)  # as scikit-learn rounds it
         return int(self.classes[votes.argmax()])

@@ -20,7 +20,9 @@ def _ways(units: int, parts: int, largest: int) -> Iterator[tuple[int, ...]]:
 
 @functools.lru_cache(maxsize=256)
 def partitions(size: float, resolution: float, most_parts: int) -> Array:
-    """A row for each, fewest parts first: sizes in falling order, then zeros.
+    """The ways to split a count into parts.
+
+    A row for each, fewest parts first: sizes in falling order, then zeros.
 
     What is left over after the last whole unit goes to the first part.
     """

@@ -53,7 +53,10 @@ def dataset(count: int, seed: int) -> tuple[Array, Array, Array]:
 
 
 class Phypo:
-    """Its models are trained when it is made, which takes a few seconds."""
+    """Assigns legs by PHyPO's learned classifiers.
+
+    Its models are trained when it is made, which takes a few seconds.
+    """
 
     def __init__(self) -> None:
         features, parts, tiers = dataset(_TRAINING_MISSIONS, seed=0)
@@ -62,21 +65,23 @@ class Phypo:
         self.amp.predict(features[0])  # loads its kernel
 
     def assign(self, problem: Problem, tiers: Sequence[str]) -> Array:
-        """Backend 0 is the drone. Each tier is stood for by its quickest place."""
+        """Each leg's backend, where 0 is the drone. A tier's quickest server stands for it."""
         alone = problem.seconds.sum(axis=0) / problem.cores
         ranked = np.argsort(alone + problem.delay).tolist()
-        places = [next((p for p in ranked if tiers[p] == tier), None) for tier in ALL_TIERS]
+        backends = [next((p for p in ranked if tiers[p] == tier), None) for tier in ALL_TIERS]
         relative = (
             alone / alone[0],
             problem.delay / alone[0],
             problem.joules.sum(axis=0) / (problem.joules[:, 0].sum() or 1.0),
         )
         features = [
-            _ABSENT if place is None else each[place] for each in relative for place in places[1:]
+            _ABSENT if backend is None else each[backend]
+            for each in relative
+            for backend in backends[1:]
         ]
         features.append(1 - problem.a_second)
         bits = self.amo.predict([*features, self.amp.predict(features)])
-        chosen = [p for bit, p in enumerate(places) if bits >> bit & 1 and p is not None] or [0]
+        chosen = [p for bit, p in enumerate(backends) if bits >> bit & 1 and p is not None] or [0]
 
         # The models do not give the parts' sizes: take the cheapest partition, into runs of legs.
         done = np.cumsum(problem.seconds[:, 0]) - problem.seconds[:, 0] / 2

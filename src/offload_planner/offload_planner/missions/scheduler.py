@@ -118,7 +118,7 @@ class LegScheduler:
             queue.server, queue.cores = server, server.free_cores or 1
 
     def _follow_answers(self, queue: _Queue, running: Sequence[HedgedRequest]) -> None:
-        """Once a backend has answered, or been handed a leg that failed, forecast its queue anew."""
+        """Forecast a queue anew, once its backend has answered or taken over a leg."""
         name = _name(queue)
         sent = [request for request in running if request.is_on(name)]
         if set(sent) == queue.sent.keys():

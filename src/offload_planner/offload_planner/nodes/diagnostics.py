@@ -20,6 +20,8 @@ _ADVICE = "Publish large ones reliably"
 
 
 class Diagnostics:
+    """Publishes the drone's health on /diagnostics."""
+
     def __init__(
         self, node: Node, dispatcher: Dispatcher, supervisor: Supervisor, clouds: CloudListener
     ) -> None:
@@ -30,6 +32,7 @@ class Diagnostics:
         node.create_timer(1.0, self._publish)
 
     def count(self, decisions: Sequence[Decision]) -> None:
+        """Add decisions to the totals by outcome."""
         outcomes = (decision.outcome for decision in decisions)
         self._counts += collections.Counter(
             "failed" if isinstance(each, PlanningError) else f"planned by {each.planned_by}"

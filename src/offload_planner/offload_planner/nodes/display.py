@@ -28,7 +28,7 @@ _MAX_VOXELS = 30_000
 
 
 class Display:
-    """It does nothing while nobody watches."""
+    """Draws the map, the paths and the flight's state for rviz, while someone is watching."""
 
     def __init__(
         self, node: Node, dispatcher: Dispatcher, poses: Poses, flight: SupervisorNode

@@ -114,10 +114,8 @@ class Drone:
         poses = Poses(
             self._node("pose_listener", shared=True), self._settings[PoseSettings], sensing
         )
-        sensors, node = (
-            Sensors(maps, sensing, poses.clock),
-            self._node("cloud_listener", shared=True),
-        )
+        sensors = Sensors(maps, sensing, poses.clock)
+        node = self._node("cloud_listener", shared=True)
         terms = poses.clock, mapping.map_frame, sensing.sensor_timeout
         return poses, CloudListener(node, maps, sensors, poses, *terms)
 
@@ -179,7 +177,7 @@ class Drone:
         self.assembly.dispatcher.objective = Objective.at(self._settings[EnergySettings], charge)
 
     def _node(self, name: str, *, shared: bool = False) -> Node:
-        """A new node. Every role has the `shared` ones, so they bear its name where they could clash."""
+        """A new node. Every role has the `shared` ones, which bear its name lest they clash."""
         apart = shared and not self._decides
         return self._runtime.node(f"{self._role}_{name}" if apart else name)
 

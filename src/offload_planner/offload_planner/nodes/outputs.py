@@ -17,12 +17,15 @@ from offload_planner.decision import Decision
 
 
 class DecisionPublisher:
+    """Publishes `decision`, and each request's predicted depth."""
+
     def __init__(self, node: Node, map_monitor: MapMonitor) -> None:
         self._clock = node.get_clock()
         self._map_monitor = map_monitor
         self._decisions = node.create_publisher(msg.Decision, "decision", 100)
 
     def publish(self, decisions: Sequence[Decision]) -> None:
+        """Publish the requests that have just ended."""
         for decision in decisions:
             self._map_monitor.publish_depth(decision.situation.depth)
             if self._decisions.get_subscription_count():

@@ -59,12 +59,8 @@ class PathActions:
         flight: SupervisorNode | None,
         settings: DecisionSettings,
     ) -> None:
-        self.dispatcher, self.poses, self.flight, self.settings = (
-            dispatcher,
-            poses,
-            flight,
-            settings,
-        )
+        self.dispatcher, self.settings = dispatcher, settings
+        self.poses, self.flight = poses, flight
         self.workers = Workers(MAX_REQUESTS, "requests")
 
     def begin(self, tier: str, goal: PlanPath.Goal, cancel: Cancellation, _: object) -> Future[Any]:
@@ -76,11 +72,7 @@ class PathActions:
             self.flight.follow(
                 [goal.goal], legs, cancel, urgent=goal.urgent, tolerance=goal.tolerance
             )
-        return mapped(
-            planned,
-            lambda done: self._result(done, began),
-            lambda error: _failure(error, began),
-        )
+        return mapped(planned, lambda done: self._result(done, began), lambda e: _failure(e, began))
 
     def plan(
         self, goal: PlanPath.Goal, began: float, cancel: Cancellation, target: Target | None = None

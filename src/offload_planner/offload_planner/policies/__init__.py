@@ -12,6 +12,7 @@ from offload_planner.prediction.predictor import Predictor
 
 
 def make_policy(name: str, predictor: Predictor, state_folder: Path) -> Policy:
+    """The policy that the `policy` setting names."""
     if name == Adaptive.name:
         return Adaptive(predictor)
     if name in ("knn", "logistic"):

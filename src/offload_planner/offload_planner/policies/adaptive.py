@@ -20,13 +20,15 @@ _OVERDUE_DEVIATIONS = 2.5
 
 
 class Adaptive:
+    """The default policy: it forecasts each backend, and hedges when it is unsure."""
+
     name = "adaptive"
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor, self._races = predictor, _MAX_SAVED
 
     def choose(self, situation: Situation) -> Choice:
-        """The backend that should be quickest, with a race or a probe where duplicates are to spare."""
+        """The backend that should be quickest, with a race or a probe if one can be spared."""
         predictor, objective = self._predictor, situation.objective
         effort = predictor.effort(situation.map.planner, situation.request.job)
         local = predictor.forecast(effort, None)

@@ -30,6 +30,8 @@ _log = logging.getLogger(__name__)
 
 
 class Fit(msgspec.Struct, frozen=True):
+    """How the two features are scaled, and the logistic model on them."""
+
     means: tuple[float, float]
     scales: tuple[_Scale, _Scale]
     weights: tuple[float, float]
@@ -37,6 +39,8 @@ class Fit(msgspec.Struct, frozen=True):
 
 
 class Training(msgspec.Struct, frozen=True):
+    """What `classifiers.json` holds: the labelled rows, and their fit."""
+
     version: Literal[1]
     rows: list[Row]
     fit: Fit | None = None
@@ -54,6 +58,7 @@ def pipeline(name: str, neighbours: int = NEIGHBOURS) -> Any:
 
 
 def train(rows: Sequence[Row]) -> Training:
+    """Fit the scaling and the logistic model to labelled rows."""
     table = np.array(rows, float)
     logistic = pipeline("logistic")
     scaler = logistic[0].fit(table[:, :2])
@@ -70,7 +75,10 @@ def train(rows: Sequence[Row]) -> Training:
 
 
 class Classifier:
-    """`knn` or `logistic`. Until it has a model, it races, and records which side was quicker."""
+    """Chooses the drone or a server as the offloading paper does.
+
+    `knn` or `logistic`. Until it has a model, it races, and records which side was quicker.
+    """
 
     def __init__(self, name: str, folder: Path) -> None:
         self.name, self._file = name, folder / FILE_NAME
@@ -78,6 +86,7 @@ class Classifier:
         self._adopt(stored.load(self._file, Training) or Training(1, []))
 
     def choose(self, situation: Situation) -> Choice:
+        """The side that the model expects to be quicker, or a race if there is no model."""
         if not situation.servers:
             return only(LOCAL)
         server = best_link(situation.servers)
@@ -86,6 +95,7 @@ class Classifier:
         return only(server.name if self.offloads(situation.depth, server.mos) else LOCAL)
 
     def offloads(self, depth: float, mos: float) -> bool:
+        """Whether the model sends a request of that depth over a link of that MOS."""
         fit = self._training.fit
         assert fit is not None
         x, y = (depth - fit.means[0]) / fit.scales[0], (mos - fit.means[1]) / fit.scales[1]
@@ -95,6 +105,7 @@ class Classifier:
         return bool(self._labels[nearest].sum() * 2 > len(nearest))
 
     def learn(self, situation: Situation, choice: Choice, attempts: Sequence[Attempt]) -> None:
+        """Label a race by its winner, and train once there are enough rows."""
         finished = [attempt for attempt in attempts if attempt.answer]
         if choice.preferred != RACE or not finished:
             return

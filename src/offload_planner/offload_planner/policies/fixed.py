@@ -10,20 +10,26 @@ from offload_planner.policies.policy import RACE, Choice, Situation, Start, best
 
 
 def only(backend: str) -> Choice:
+    """The choice of one backend, with no hedge."""
     return Choice(backend, [Start(backend)])
 
 
 def race(backends: Sequence[str]) -> Choice:
+    """The choice of those servers and the drone, all at once."""
     return Choice(RACE, [*map(Start, (*backends, LOCAL))]) if backends else only(LOCAL)
 
 
 class Fixed:
-    """`local`, `cloud` (the server with the best link) or `race` (everywhere at once)."""
+    """A policy that always chooses alike.
+
+    `local`, `cloud` (the server with the best link) or `race` (everywhere at once).
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
 
     def choose(self, situation: Situation) -> Choice:
+        """The backends that its name says, or the drone if there is no server."""
         if self.name == RACE:
             return race([server.name for server in situation.servers])
         if self.name == LOCAL or not situation.servers:
@@ -31,4 +37,4 @@ class Fixed:
         return only(best_link(situation.servers).name)
 
     def learn(self, situation: Situation, choice: Choice, attempts: Sequence[Attempt]) -> None:
-        pass
+        """Ignore the attempts."""

@@ -57,6 +57,8 @@ def _forecast(work: Work, pace: Pace, link: float, link_stddev: float, queue: fl
 
 
 class Learned(msgspec.Struct):
+    """What `adaptive.json` holds."""
+
     version: Literal[1]
     plain: WorkModel
     prepared: WorkModel
@@ -64,7 +66,10 @@ class Learned(msgspec.Struct):
 
 
 class Predictor:
-    """Work depends on the request and pace on the backend, so a search teaches about all backends."""
+    """Forecasts how long each backend would take.
+
+    Work depends on the request and pace on the backend, so a search teaches about all backends.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.efforts = EffortMaps()
@@ -78,6 +83,7 @@ class Predictor:
         self._saved, self._unsaved = time.monotonic(), False
 
     def pace(self, backend: str) -> Pace:
+        """A backend's pace. A server never yet seen is taken to be quicker than the drone."""
         paces = self._learned.paces
         return paces.get(backend) or Pace(paces[LOCAL].level - _SERVER_ADVANTAGE)
 
@@ -100,7 +106,7 @@ class Predictor:
     def learn(
         self, effort: Effort, attempts: Sequence[Attempt], servers: Sequence[ServerStatus]
     ) -> None:
-        """From one request: from its answers, and from how far its cancelled searches got."""
+        """Learn from one request's answers, and from how far its cancelled searches got."""
         answers = {
             attempt.answer.prepared: attempt.answer for attempt in attempts if attempt.answer
         }
@@ -138,6 +144,7 @@ class Predictor:
             self.save()
 
     def save(self) -> None:
+        """Write what has been learned to disk, if any of it is new."""
         with self._lock:
             snapshot = msgspec.convert(msgspec.to_builtins(self._learned), Learned)
             unsaved = self._unsaved
@@ -147,6 +154,7 @@ class Predictor:
             stored.save(self._file, snapshot)
 
     def close(self) -> None:
+        """Save, and stop saving."""
         self.save()
         self.efforts.wait()
 

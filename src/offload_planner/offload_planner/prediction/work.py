@@ -18,11 +18,14 @@ _LEAST_NOISE = 0.1
 
 
 class Work(msgspec.Struct, frozen=True):
+    """A search's size in expansions, and the standard deviation of its logarithm."""
+
     amount: float
     stddev: float  # the standard deviation of its logarithm
 
 
 def overhead(effort: Effort) -> float:
+    """What a search costs besides its expansions, counted as so many more of them."""
     return _FIXED_WORK + _WORK_A_CELL * effort.distance * min(effort.detour, 2.0)
 
 
@@ -45,7 +48,10 @@ def _plus(a: Triple, b: Triple, times: float) -> Triple:
 
 
 class WorkModel(msgspec.Struct):
-    """Bayesian linear regression of log(work ÷ uncorrected work)."""
+    """Corrects estimates of work by experience.
+
+    Bayesian linear regression of log(work ÷ uncorrected work).
+    """
 
     weights: Triple = (0.0, 0.0, 0.0)
     covariance: Annotated[tuple[Triple, ...], msgspec.Meta(min_length=3, max_length=3)] = (
@@ -56,12 +62,14 @@ class WorkModel(msgspec.Struct):
     noise: Annotated[float, msgspec.Meta(gt=0, le=10)] = 0.4
 
     def predict(self, effort: Effort) -> Work:
+        """The work that a search of that estimate will take."""
         work, share, inputs = _inputs(effort, fixed := overhead(effort))
         amount = work * math.exp(min(max(_dot(self.weights, inputs), -9.0), 9.0))
         stddev = share * math.sqrt(self.noise**2 + abs(self.covariance[0][0]))
         return Work(max(amount, fixed), stddev)
 
     def learn(self, effort: Effort, expanded: int) -> None:
+        """Take in how many cells a search of that estimate really expanded."""
         work, share, inputs = _inputs(effort, fixed := overhead(effort))
         covariance = [
             _plus(row, drift, 1.0) for row, drift in zip(self.covariance, _DRIFT, strict=True)

@@ -21,6 +21,7 @@ _SYNC_SECONDS = 120.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     parser.add_argument("map", metavar="MAP", help="A map like those that the drone flies in")
     parser.add_argument(
         "--requests", type=between(20, 10_000), default=200, help="Default %(default)s"
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Time requests on the drone and a server, then fit and save the paper's models."""
     deciding = read_settings(arguments, DecisionSettings(policy="local"))
     samples = _gather(arguments, deciding)
     folder = deciding.state_folder()

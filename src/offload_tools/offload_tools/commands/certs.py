@@ -16,6 +16,7 @@ from offload_tools.flags import between
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     parser.add_argument("folder", metavar="DIR", type=Path, help="Keep it off drones and servers")
     parser.add_argument(
         "--server",
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Issue or revoke the certificates that the flags name."""
     servers = [
         (name, hosts.split(",")) for name, _, hosts in (s.rpartition("=") for s in arguments.server)
     ]

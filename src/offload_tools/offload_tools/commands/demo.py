@@ -32,7 +32,7 @@ _COLUMNS = "{:>3}  {:5} {:>4} {:>7}  {:>8}  {:10} {:>9} {:>13} {:>13}"
 
 
 class Row(NamedTuple):
-    """Times are seconds, and NaN for no answer."""
+    """One request of the demo. Times are seconds, and NaN for no answer."""
 
     planned_by: str
     points: Array
@@ -42,6 +42,7 @@ class Row(NamedTuple):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     parser.add_argument("map", metavar="MAP", nargs="?", help="By default, a generated city")
     parser.add_argument("--png", metavar="FILE", type=Path, default=Path("offload-demo.png"))
     parser.add_argument(
@@ -60,6 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Plan requests over a changing emulated link, and print where each one ran."""
     console = Console(highlight=False, soft_wrap=True, markup=False)
     trace = Trace(arguments.trace) if arguments.trace else None
     grid = load_map(arguments.map) if arguments.map else generated.city(seed=arguments.seed)

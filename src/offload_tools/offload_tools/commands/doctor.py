@@ -38,12 +38,14 @@ _PATIENCE = 4.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     parser.add_argument("--map", metavar="FILE", help="A map file to check")
     add_settings(parser, LinkSettings(), only=("cloud", "edge", "certs"))
     add_settings(parser, PlannerSettings())
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Run each check and print its result. Returns the exit status."""
     link = read_settings(arguments, LinkSettings())
     planning = read_settings(arguments, PlannerSettings())
     checks: dict[str, Callable[[], str]] = {"planner": _check_planner}

@@ -8,6 +8,7 @@ from offload_tools.flags import add_settings, read_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     for group in GROUPS:
         add_settings(parser, group())
     parser.add_argument(
@@ -25,5 +26,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Serve the drone's nodes until a signal comes."""
     defaults = [read_settings(arguments, group()) for group in GROUPS]
     drone.run(arguments.role, ["--ros-args", *arguments.ros_args], defaults)

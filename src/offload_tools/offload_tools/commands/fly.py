@@ -24,6 +24,7 @@ _PLANNING = PlannerSettings(robot_radius=0.35, inflation_radius=1.0)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     parser.add_argument("map", metavar="MAP", nargs="?", help="By default, a generated city")
     parser.add_argument("--3d", dest="voxels", action="store_true", help="Make that city of voxels")
     add_route(parser)
@@ -55,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    """Fly one simulated flight and report it. Returns the exit status."""
     find_gazebo()
     options = Options(
         read_settings(arguments, _PLANNING),

@@ -27,6 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     parser.add_argument("map", metavar="MAP", help="A .yaml, .map, .3dmap, .bt or .npy map")
     add_route(parser)
     parser.add_argument("--json", action="store_true", help="Print the result as JSON")
@@ -58,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Plan one path or mission, and print it."""
     try:
         result = _plan(arguments)
     except PlanningError as error:
@@ -68,11 +70,11 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(result | {"error_code": 0, "error_msg": ""}))
         return
-    places = result["planned_by"]
-    if not isinstance(places, str):
-        places = ", ".join(f"{name} ({legs} legs)" for name, legs in Counter(places).items())
+    backends = result["planned_by"]
+    if not isinstance(backends, str):
+        backends = ", ".join(f"{name} ({legs} legs)" for name, legs in Counter(backends).items())
     cost, length, seconds = result["cost"], result["length"], result["planning_time"]
-    print(f"Cost {cost:.6f}, length {length:.3f} m, planned by {places} in {seconds:.4f} s")
+    print(f"Cost {cost:.6f}, length {length:.3f} m, planned by {backends} in {seconds:.4f} s")
     if apart := result["distance_to_goal"]:
         _log.warning("The goal cannot be reached; the path ends %.2f m from it", apart)
     for point in result["points"]:

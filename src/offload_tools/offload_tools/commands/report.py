@@ -12,6 +12,7 @@ from offload_tools.reports.report import page
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     parser.add_argument("log", metavar="LOG", nargs="?", type=Path, help="By default, this drone's")
     parser.add_argument("--out", metavar="FILE", type=Path, default=Path("offload-report.html"))
     parser.add_argument("--csv", metavar="FILE", type=Path, help="Also export one row a request")
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Write a decision log as a page or as CSV."""
     source = arguments.log or read_settings(arguments, DecisionSettings()).state_folder()
     source = source / FILE_NAME if source.is_dir() or not arguments.log else source
     log = LogContents.read(source)

@@ -12,6 +12,7 @@ from offload_tools.flags import between
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     parser.add_argument("paper", choices=("offloading", "phypo"))
     parser.add_argument("--out", metavar="DIR", type=Path, default=Path("offload-results"))
     parser.add_argument("--seed", type=between(0, 2**32), default=0)
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Run a paper's experiments, and save the results."""
     arguments.out.mkdir(parents=True, exist_ok=True)
     warnings.filterwarnings("ignore", "flaml.automl")  # only its tuner is used
     try:

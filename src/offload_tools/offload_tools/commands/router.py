@@ -11,10 +11,12 @@ from offload_tools.flags import add_settings, read_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's flags."""
     add_settings(parser, ServerSettings(), only=("listen", "certs"))
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Route between drones and servers until a signal comes."""
     settings = read_settings(arguments, ServerSettings())
     credentials = Credentials.read(settings.certs, "server")
     with contextlib.closing(Listener(settings.listen, credentials)) as listener:

@@ -19,6 +19,8 @@ _DISCOVERY_SECONDS = 30.0
 
 
 class Client:
+    """Calls a drone's planning actions, as a user's node would."""
+
     def __init__(self, namespace: str) -> None:
         self.runtime = Runtime(["--ros-args", "-r", f"__ns:={namespace}"])
         self.node = self.runtime.node("offload_client")
@@ -26,7 +28,7 @@ class Client:
         self.runtime.start()
 
     def action(self, name: str, kind: Any = PlanPath) -> FutureActionClient:
-        """Waits for its server the first time."""
+        """The client of that action. The first call waits for its server."""
         if name not in self._actions:
             node = self.runtime.node(f"offload_client_{len(self._actions)}")
             self._actions[name] = FutureActionClient(node, kind, name)
@@ -45,7 +47,7 @@ class Client:
         cancel: Cancellation | None = None,
         **fields: Any,
     ) -> Future[PlanPath.Result]:
-        """With no start, it is the drone's pose."""
+        """Send a goal, and return its future. With no start, it plans from the drone's pose."""
         message = PlanPath.Goal(goal=messages.pose_stamped(goal, frame), **fields)
         if start is not None:
             message.start = messages.pose_stamped(start, frame)
@@ -66,4 +68,5 @@ class Client:
         return result, time.perf_counter() - began
 
     def close(self) -> None:
+        """Destroy its nodes."""
         self.runtime.close()

@@ -12,6 +12,8 @@ from offload_tools.emulation import relay
 
 
 class Conditions(NamedTuple):
+    """A link's round trip, loss and speed."""
+
     rtt_ms: float
     loss: float = 0.0  # 0 to 1, in each direction
     mbps: float = 100.0  # in each direction
@@ -21,7 +23,9 @@ DEAD = Conditions(0, loss=1.0)
 
 
 class EmulatedLink:
-    """Drones dial `address` in place of the server. It needs no privileges.
+    """Delays, drops and paces the real packets between drones and a server.
+
+    Drones dial `address` in place of the server. It needs no privileges.
 
     The relay is a process of its own, so that a busy interpreter here delays no packet.
     """
@@ -51,4 +55,5 @@ class EmulatedLink:
         return self.set(self.conditions)
 
     def close(self) -> None:
+        """End the relay's process."""
         self._process.communicate()

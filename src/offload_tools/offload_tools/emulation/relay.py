@@ -41,6 +41,8 @@ def _open_socket() -> socket.socket:
 
 
 class Relay:
+    """Forwards UDP packets under the conditions that come on its standard input."""
+
     def __init__(self, server_port: int, seed: int) -> None:
         self._server = (LOOPBACK, server_port)
         self._random = random.Random(seed)
@@ -54,6 +56,7 @@ class Relay:
         self._rtt_ms, self._loss, self._mbps = 0.0, 1.0, 1.0
 
     def run(self) -> None:
+        """Forward packets until its standard input closes."""
         unread = b""
         while True:
             wait = self._deliver()

@@ -76,6 +76,7 @@ class RiggedDrone(contextlib.ExitStack):
 
     @property
     def status(self) -> ServerStatus:
+        """The server, as the drone sees it."""
         return self.assembly.pool.statuses()[0]
 
     def publish(self, grid: Grid) -> Planner:

@@ -16,6 +16,7 @@ from offload_tools.emulation.relay import LOOPBACK
 
 
 def free_port() -> int:
+    """A UDP port on loopback that nothing is using."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         probe.bind((LOOPBACK, 0))
         return int(probe.getsockname()[1])
@@ -35,6 +36,7 @@ class ServerProcess:
         self._ready = False
 
     def wait_until_ready(self) -> ServerProcess:
+        """Block until it serves. Raises `ChildProcessError` if it could not start."""
         assert self.process.stdout
         if not (self._ready or self.process.stdout.readline()):
             raise ChildProcessError("the planning server could not start")
@@ -42,11 +44,13 @@ class ServerProcess:
         return self
 
     def close(self) -> None:
+        """Ask it to stop, and wait until it has."""
         if self.process.poll() is None:
             self.process.terminate()
         self.process.communicate()
 
     def kill(self) -> None:
+        """End it at once, as a crash would."""
         self.process.kill()
         self.process.wait()
 

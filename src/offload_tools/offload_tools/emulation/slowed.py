@@ -21,6 +21,7 @@ class SlowedCpu:
         self.factor = factor
 
     def __call__(self, planner: Planner, request: Request, cancel: Cancellation) -> Any:
+        """Run a job as a slower computer would."""
         if self.factor == 1:
             return work_queue.run_job(planner, request, cancel)
         brake = _Brake(self.factor, cancel)

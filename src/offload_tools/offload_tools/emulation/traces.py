@@ -16,6 +16,8 @@ _LEAST_MBPS = 0.001
 
 
 class Trace:
+    """A recorded link's conditions over time."""
+
     def __init__(self, file: Path) -> None:
         rows = read_table(file, ("time_s", "rtt_ms", "loss", "mbps"), most_rows=MAX_ROWS)
         if not rows:
@@ -38,7 +40,7 @@ class Trace:
         self.seconds = self._times[-1] + 1
 
     def at(self, seconds: float) -> Conditions:
-        """It repeats from the start."""
+        """The conditions that many seconds in. Past its end it repeats."""
         return self.rows[bisect.bisect_right(self._times, seconds % self.seconds) - 1]
 
 
@@ -51,6 +53,7 @@ class Replay:
         self._thread.start()
 
     def close(self) -> None:
+        """Stop playing."""
         self._closed.set()
         self._thread.join()
 

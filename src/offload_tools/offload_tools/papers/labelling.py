@@ -25,6 +25,8 @@ _TIMEOUT = 60.0
 
 
 class Sample(NamedTuple):
+    """One request, timed on the drone and on a server."""
+
     straight: float  # cells
     length: float
     occupancy: float
@@ -34,7 +36,7 @@ class Sample(NamedTuple):
 
 
 def sample(system: Assembly, start: Sequence[float], goal: Sequence[float]) -> Sample:
-    """Plan on each side in turn, so that neither slows the other."""
+    """Time one request on each side in turn, so that neither slows the other."""
     server = best_link(system.pool.statuses())
     state = system.maps.current()
     times = []
@@ -50,6 +52,7 @@ def sample(system: Assembly, start: Sequence[float], goal: Sequence[float]) -> S
 
 
 def rows_of(samples: Sequence[Sample], model: DepthModel) -> list[classifiers.Row]:
+    """The training rows: predicted depth, MOS, and whether the server was quicker."""
     return [
         (model.predict(s.straight, s.occupancy), s.mos, s.remote_seconds < s.local_seconds)
         for s in samples
@@ -74,4 +77,5 @@ def cross_validate(
 
 
 def accuracy(confusion: Array) -> float:
+    """The share of a confusion matrix that was predicted right."""
     return float(confusion.trace() / confusion.sum())

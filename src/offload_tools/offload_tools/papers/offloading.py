@@ -50,6 +50,7 @@ Ends = tuple[tuple[float, float], tuple[float, float]]
 
 
 def run(seed: int, quick: bool, announce: Callable[[str], object]) -> Results:
+    """Run the paper's experiments, and set our figures beside its own."""
     warm_up()
     results = Results("Path planning offloading: the paper and this project")
     results.say(

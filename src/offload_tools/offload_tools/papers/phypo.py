@@ -30,6 +30,7 @@ _DEADLINES = np.geomspace(50, 5000, 12)
 
 
 def run(seed: int, quick: bool, announce: Callable[[str], object]) -> Results:
+    """Run the paper's experiments, and set our figures beside its own."""
     results = Results("PHyPO: the paper and this project")
     count = 1500 if quick else 20_000
     results.say(

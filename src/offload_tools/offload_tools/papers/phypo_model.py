@@ -55,6 +55,7 @@ def _rate(watts: float, metres: float, subcarriers: float) -> float:
 
 
 def one_megabyte(task: Task, moved: float = 0.0) -> Problem:
+    """What a megabyte of a task costs on each tier, once the user has moved that many metres."""
     metres, bits = max(task.distance + moved, 20.0), 8e6
     up, down = (bits / _rate(w, metres, task.subcarriers) for w in (SEND_WATTS, BASE_STATION_WATTS))
     wifi = bits / ROUTER_BITS_A_SECOND
@@ -78,7 +79,10 @@ def one_megabyte(task: Task, moved: float = 0.0) -> Problem:
 def cheapest(
     task: Task, unit: Problem, places: tuple[int, ...] | None = None
 ) -> tuple[Array, Array, float]:
-    """Algorithm 1. Given places, it keeps to that many parts at each, or costs infinity."""
+    """The cheapest partition of a task, by PHyPO's exhaustive search.
+
+    Algorithm 1. Given places, it keeps to that many parts at each, or costs infinity.
+    """
     sizes = partitions(task.size, task.resolution, MAX_PARTS)
     if places is not None:
         unit = unit._replace(
@@ -92,15 +96,21 @@ def cheapest(
 
 
 def policy_label(places: Array) -> int:
-    """As digits: 1 local, 2 edge, 3 cloud. Parts have no order, so 122 is also 221."""
+    """The class that stands for an assignment of parts to tiers.
+
+    As digits: 1 local, 2 edge, 3 cloud. Parts have no order, so 122 is also 221.
+    """
     return int("".join(str(place + 1) for place in sorted(places)))
 
 
 def places_of(label: int) -> tuple[int, ...]:
+    """The tier of each part in a label, from 0."""
     return tuple(int(digit) - 1 for digit in str(label))
 
 
 class Dataset(NamedTuple):
+    """Random tasks, each labelled by exhaustive search."""
+
     tasks: list[Task]
     units: list[Problem]
     parts: Array  # the label of DS1
@@ -111,6 +121,7 @@ class Dataset(NamedTuple):
 
 
 def dataset(count: int, seed: int) -> Dataset:
+    """Draw that many tasks, and label them."""
     rng = np.random.default_rng(seed)
     columns = (
         rng.choice(SIZES_MB, count),

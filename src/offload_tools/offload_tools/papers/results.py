@@ -12,20 +12,27 @@ from matplotlib.figure import Figure
 
 
 class Results:
+    """A page of results, built up in order."""
+
     def __init__(self, title: str) -> None:
         self._lines = [f"# {title}"]
         self._charts: list[tuple[Callable[[Axes], None], dict[str, Any]]] = []
 
     def say(self, text: str) -> None:
+        """Add a paragraph."""
         self._lines += ["", text]
 
     def table(self, *heads: str) -> None:
+        """Begin a table with those headings."""
         self.say("| " + " | ".join(heads) + " |\n|" + "---|" * len(heads))
 
     def row(self, *cells: str) -> None:
+        """Add a row to the last table."""
         self._lines.append("| " + " | ".join(cells) + " |")
 
     def chart(self, x: Sequence[float], series: Mapping[str, Any], **options: Any) -> None:
+        """Add a line chart to the sheet."""
+
         def draw(axes: Axes) -> None:
             for label, y in series.items():
                 axes.plot(x, y, "--" if "paper" in label else ".-", label=label)
@@ -33,6 +40,8 @@ class Results:
         self._charts.append((draw, options))
 
     def bars(self, names: Sequence[str], series: Mapping[str, Any], **options: Any) -> None:
+        """Add a bar chart to the sheet."""
+
         def draw(axes: Axes) -> None:
             for index, (label, values) in enumerate(series.items()):
                 rows = [row + 0.4 * index for row in range(len(names))]

@@ -30,12 +30,15 @@ ORDER BY id
 
 
 class LogContents(NamedTuple):
+    """All that one decision log holds."""
+
     decisions: list[Row]
     links: list[Row]
     newest_map: Grid | None
 
     @staticmethod
     def read(file: Path) -> LogContents:
+        """Read a log without changing it. Raises `InvalidRequest` if the file is not one."""
         if not file.is_file():
             raise InvalidRequest(
                 f"{file}: there is no decision log here; give a file or --state-dir"
@@ -70,6 +73,7 @@ class LogContents(NamedTuple):
             raise InvalidRequest(f"{file}: not a readable decision log: {error}") from None
 
     def write_csv(self, file: Path) -> None:
+        """Write one row for each decision."""
         hidden = ("path", "map", "on_newest_map")
         with file.open("w", newline="", encoding="utf-8") as stream:
             writer = csv.writer(stream)
@@ -82,6 +86,7 @@ class LogContents(NamedTuple):
 
 
 def moment(seconds: float) -> datetime.datetime:
+    """A logged time, in UTC."""
     return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc)
 
 

@@ -18,6 +18,7 @@ _MAX_PIXELS = 1200
 
 
 def draw_map(axes: Axes, grid: Grid) -> None:
+    """Draw a map from above, in metres."""
     grid = thumbnail(grid, _MAX_PIXELS)
     shades = grid.cells
     placed = Affine2D().scale(grid.resolution).rotate(grid.yaw).translate(*grid.origin[:2])
@@ -32,18 +33,19 @@ def draw_map(axes: Axes, grid: Grid) -> None:
 
 
 def paths_figure(grid: Grid, paths: Sequence[tuple[str, Array]]) -> Figure:
-    """Each path is coloured by the name of the place that planned it."""
+    """A figure of paths on their map, each in the colour of the backend that planned it."""
     figure = Figure(figsize=(8, 8), layout="constrained")
     axes = figure.subplots()
     draw_map(axes, grid)
     lines = {}
-    for place, points in paths:
-        (lines[place],) = axes.plot(
-            *points.T[:2], "o-", color=colour_of(place), markevery=[0, -1], markersize=4
+    for backend, points in paths:
+        (lines[backend],) = axes.plot(
+            *points.T[:2], "o-", color=colour_of(backend), markevery=[0, -1], markersize=4
         )
     axes.legend(lines.values(), lines, title="Planned by", loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
 def save_paths(grid: Grid, paths: Sequence[tuple[str, Array]], file: Path) -> None:
+    """Write `paths_figure` as a PNG file."""
     paths_figure(grid, paths).savefig(file, format="png", dpi=120, bbox_inches="tight")

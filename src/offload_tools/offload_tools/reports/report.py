@@ -27,6 +27,7 @@ th, td { padding: .25rem .8rem; border-bottom: 1px solid #ddd; text-align: left 
 
 
 def page(log: LogContents) -> str:
+    """The report's HTML."""
     answered = [row for row in log.decisions if row["planned_by"]]
     with rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):
         sections = {
@@ -118,18 +119,18 @@ def _choices(decisions: list[Row], answered: list[Row]) -> str:
     if not answered:
         return ""
     figure, rows = _timeline(1), []
-    for place, own in _by(answered, "planned_by").items():
+    for backend, own in _by(answered, "planned_by").items():
         times = [row["total_time"] for row in own]
         figure.axes[0].plot(
-            _days(own), np.multiply(times, 1e3), ".", color=colour_of(place), label=place
+            _days(own), np.multiply(times, 1e3), ".", color=colour_of(backend), label=backend
         )
-        chosen = sum(row["choice"] == place for row in decisions)
-        rows.append((place, chosen, len(own), *map(_ms, np.percentile(times, [50, 99]))))
+        chosen = sum(row["choice"] == backend for row in decisions)
+        rows.append((backend, chosen, len(own), *map(_ms, np.percentile(times, [50, 99]))))
     figure.axes[0].set(ylabel="time (ms)", yscale="log")
     figure.axes[0].yaxis.set_major_formatter("{x:g}")
     figure.axes[0].yaxis.set_minor_formatter("")
     figure.legend(loc="outside right upper")
-    heads = "Place", "Chosen", "Answered", "Median, ms", "p99, ms"
+    heads = "Planned by", "Chosen", "Answered", "Median, ms", "p99, ms"
     return _table(heads, rows) + _image(figure, "Each request's time, by where it was planned")
 
 
@@ -161,9 +162,9 @@ def _predictions(answered: list[Row]) -> str:
         return ""
     figure = Figure(figsize=(6, 5), layout="constrained")
     axes = figure.subplots()
-    for place, own in _by(rows, "planned_by").items():
+    for backend, own in _by(rows, "planned_by").items():
         times = 1e3 * np.array([(row["predicted_time"], row["actual_time"]) for row in own])
-        axes.loglog(*times.T, ".", color=colour_of(place), label=place)
+        axes.loglog(*times.T, ".", color=colour_of(backend), label=backend)
     axes.axline((1, 1), (10, 10), color="grey", linewidth=0.8)
     axes.set(xlabel="predicted (ms, an estimate)", ylabel="actual (ms, measured)")
     for axis in (axes.xaxis, axes.yaxis):

@@ -17,6 +17,7 @@ _FRAMES, _FRAMES_A_SECOND, _MARGIN = 70, 10, 4.0
 
 
 def save_animation(record: Record, known: Grid, real: Grid, file: Path) -> None:
+    """Write a flight as a GIF, showing what the `real` map has that the `known` one lacks."""
     figure = Figure(figsize=(6, 4.4), layout="constrained")
     track = record.track
     axes = figure.subplots()
@@ -27,10 +28,10 @@ def save_animation(record: Record, known: Grid, real: Grid, file: Path) -> None:
             [known.to_metres(x + 0.5, y + 0.5) for x, y in set(zip(columns, rows, strict=True))]
         )
         axes.plot(*unmapped, "s", color="crimson", markersize=2, label="not on the map")
-    places = {course.planned_by for _, course in record.legs}
+    backends = {course.planned_by for _, course in record.legs}
     paths = {
         p: axes.plot([], [], color=colour_of(p), linewidth=2.5, label=f"path from {p}")[0]
-        for p in sorted(places)
+        for p in sorted(backends)
     }
     (flown,) = axes.plot([], [], "k-o", linewidth=1, markevery=[-1], label="drone")
     label = "someone walking" if len(record.walker) else "_"
@@ -49,8 +50,8 @@ def save_animation(record: Record, known: Grid, real: Grid, file: Path) -> None:
         for index in np.linspace(0, len(track) - 1, _FRAMES).astype(int):
             now = track[index, 0]
             course = ([c for at, c in record.legs if at <= now] or [record.legs[0][1]])[-1]
-            for place, line in paths.items():
-                shown = len(course.points) * (place == course.planned_by)
+            for backend, line in paths.items():
+                shown = len(course.points) * (backend == course.planned_by)
                 line.set_data(np.array(course.points)[:shown, :2].T)
             walker.set_data(record.walker[record.walker[:, 0] <= now][-1:, 1:3].T)
             flown.set_data(track[: index + 1, 1:3].T)

@@ -39,6 +39,8 @@ _SIMULATED_TIME = ("-p", "use_sim_time:=true", "-r", "/clock:=clock")
 
 
 class Options(NamedTuple):
+    """The drone's settings, and how the simulation is run."""
+
     planning: PlannerSettings
     deciding: DecisionSettings
     flying: FlightSettings
@@ -50,6 +52,8 @@ class Options(NamedTuple):
 
 
 class Record(NamedTuple):
+    """What happened in one simulated flight."""
+
     track: Array  # rows of simulated time, x, y, z
     walker: Array  # likewise
     legs: list[tuple[float, Leg]]  # each, and when the drone began to fly it
@@ -60,7 +64,10 @@ class Record(NamedTuple):
 
 
 class Simulation(contextlib.ExitStack):
-    """The drone knows `known`, and flies in `real`, where someone takes the `walk`."""
+    """One drone in Gazebo, with its server and link.
+
+    The drone knows `known`, and flies in `real`, where someone takes the `walk`.
+    """
 
     def __init__(
         self,
@@ -110,7 +117,7 @@ class Simulation(contextlib.ExitStack):
     def fly(
         self, waypoints: Sequence[Sequence[float]], announce: Callable[[str], object]
     ) -> Record:
-        """From where the drone is, through the waypoints."""
+        """Fly from where the drone is, through the waypoints, and return the record."""
         poses = [Waypoint(pose=messages.pose_stamped(point, "")) for point in waypoints]
         ended = self._drone.client.action("navigate", Navigate).send(Navigate.Goal(waypoints=poses))
         began, news = self._now, self._news()
@@ -131,7 +138,11 @@ class Simulation(contextlib.ExitStack):
             for rows in (self._gazebo.track, self._gazebo.walker_track)
         )
         down, back = (*self._outage, math.inf, math.inf)[:2]
-        ending = bool(result and not result.error_code), reason, min(map(self._clearance, track.tolist()))
+        ending = (
+            bool(result and not result.error_code),
+            reason,
+            min(map(self._clearance, track.tolist())),
+        )
         return Record(track, walker, list(self._legs), (down, back), *ending)
 
     @property

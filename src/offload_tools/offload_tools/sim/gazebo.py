@@ -105,6 +105,7 @@ class Gazebo:
         self._thread.start()
 
     def check(self) -> None:
+        """Raise, with the end of its log, if Gazebo has stopped."""
         if not self._thread.is_alive():
             last_words = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
             raise PlanningError(
@@ -112,6 +113,7 @@ class Gazebo:
             )
 
     def close(self) -> None:
+        """End Gazebo's processes."""
         assert self._process.stdin
         with contextlib.suppress(OSError):
             self._process.stdin.close()

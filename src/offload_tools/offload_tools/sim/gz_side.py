@@ -79,6 +79,7 @@ def _follow_with_camera(node: Any) -> None:
 
 
 def main() -> None:
+    """Start Gazebo on a world, and relay its topics until standard input closes."""
     world, headless = sys.argv[1], "--headless" in sys.argv
     # Asked for both at once, `gz sim` puts its server in another group, where it would outlive us.
     for part in [["-s", world, "--headless-rendering"]] if headless else [["-s", world], ["-g"]]:

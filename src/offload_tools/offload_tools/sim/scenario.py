@@ -35,6 +35,7 @@ def drawn_waypoints(planner: Planner, seed: int) -> list[Sequence[float]]:
 
 
 def at_height(grid: Grid, waypoints: Sequence[Sequence[float]]) -> list[tuple[float, ...]]:
+    """The waypoints, with the flying height for any that has no z."""
     return [(*point, grid.origin[2] + HEIGHT)[:3] for point in waypoints]
 
 

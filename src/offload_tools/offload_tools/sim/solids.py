@@ -18,6 +18,8 @@ _NORMALS = np.array([[-1, 0, 0], [1, 0, 0], [0, -1, 0], [0, 1, 0], [0, 0, -1], [
 
 
 class Solids:
+    """A map's obstacles, as few boxes."""
+
     def __init__(self, grid: Grid, threshold: int) -> None:
         self._grid = grid
         solid = (grid.cells >= threshold).reshape(-1, grid.height, grid.width)
@@ -31,7 +33,7 @@ class Solids:
         )
 
     def distance(self, point: Array) -> float:
-        """From a point in the map's frame to the nearest box."""
+        """The metres from a point in the map's frame to the nearest box."""
         grid = self._grid
         local = (
             *np.multiply(grid.to_cells(*point[:2]), grid.resolution),
@@ -41,7 +43,7 @@ class Solids:
         return float(np.sqrt((gaps**2).sum(axis=1).min(initial=np.inf)))
 
     def mesh(self) -> str:
-        """Wavefront OBJ. One mesh loads and draws far faster than thousands of boxes."""
+        """The boxes as one Wavefront OBJ mesh, which loads and draws far faster than thousands."""
         vertices = self.boxes[:, _CORNERS, [0, 1, 2]].reshape(-1, 3)
         lines = ["v {:.4f} {:.4f} {:.4f}".format(*vertex) for vertex in vertices.tolist()]
         lines += ["vn {} {} {}".format(*normal) for normal in _NORMALS.tolist()]

@@ -18,12 +18,16 @@ _GIVES_WAY_AT = 1.0  # metres; nobody walks into a drone that is right before th
 
 
 class Walker:
-    """It waits at one end of its walk until the drone is near, and then crosses once."""
+    """Steers the person who crosses the drone's path.
+
+    It waits at one end of its walk until the drone is near, and then crosses once.
+    """
 
     def __init__(self, gazebo: Gazebo, walk: tuple[Array, Array] | None) -> None:
         self._gazebo, self._walk, self._has_set_off = gazebo, walk, False
 
     def step(self, drone: Sequence[float]) -> None:
+        """Set the walker's velocity, given where the drone now is."""
         if self._walk is None or not self._gazebo.walker_track:
             return
         (first, last), here = self._walk, np.array(self._gazebo.walker_track[-1][1:])
@@ -34,7 +38,7 @@ class Walker:
         self._gazebo.walk((way * _SPEED * walks).tolist())
 
     def distance(self, row: Sequence[float]) -> float:
-        """From the drone's time, x, y and z to the walker's surface, seen from above."""
+        """The metres, seen from above, between the walker and a drone's time, x, y and z."""
         if not (track := self._gazebo.walker_track):
             return math.inf
         index = min(bisect.bisect_left(track, row[0], key=lambda each: each[0]), len(track) - 1)

@@ -27,6 +27,8 @@ def write_world(
     walker: Sequence[float] | None,
     speed: float,
 ) -> Path:
+    """Write the world's files into a folder, and return the one that Gazebo opens."""
+
     def filled(name: str, **values: object) -> str:
         return Template((_TEMPLATES / name).read_text()).substitute(values)
 
