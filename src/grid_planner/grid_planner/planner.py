@@ -144,8 +144,11 @@ class Planner:
         try:
             out = back = None
             cost = 0.0
-            is_plain = self._is_plain(space, first) and self._is_plain(space, last)
-            if not is_plain:
+            plain_start, plain_goal = self._is_plain(space, first), self._is_plain(space, last)
+            if not (
+                (plain_start or self._sees_centre(space, start, first))
+                and (plain_goal or self._sees_centre(space, goal, last))
+            ):
                 out, back, cost = self._ways(space, start, goal, first, last, keep_going)
                 first, last = out.cell if out else first, back.cell if back else last
 
@@ -165,11 +168,11 @@ class Planner:
             # A line to an exact end can cut a corner that one to its cell's centre clears.
             while True:
                 points = self._join(corners, start, goal, source, target, out, back, shorten)
-                if is_plain and (self._room.radius or len(points) > 2):
-                    break
-                if out is None and not self.validator.is_safe(points[:2]):
+                if len(points) == 2 and not (plain_start and plain_goal and self._room.radius):
+                    plain_start = plain_goal = False  # one line joins them
+                if not (out or plain_start or self.validator.is_safe(points[:2])):
                     out = Way(np.array([start, centre_of(self.grid, first, start)]), first)
-                elif back is None and not self.validator.is_safe(points[-2:]):
+                elif not (back or plain_goal or self.validator.is_safe(points[-2:])):
                     back = Way(np.array([goal, centre_of(self.grid, last, goal)]), last)
                 else:
                     break
@@ -266,6 +269,11 @@ class Planner:
         if self._room.radius or self.validator.grid is not self.grid:
             return space.is_open(cell)
         return not space.is_blocked(cell)
+
+    def _sees_centre(self, space: Workspace, point: Sequence[float], cell: Cell) -> bool:
+        """Whether a point is clear, and so is the line to its cell's centre."""
+        centre = centre_of(self.grid, cell, point)
+        return not space.is_blocked(cell) and self.validator.is_safe([point, centre, point])
 
     def _ways(
         self,

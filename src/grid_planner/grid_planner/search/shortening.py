@@ -71,10 +71,8 @@ def _unroll(costs: Costs, corners: Array, cost_weight: float, trail: _Trail) -> 
 
 
 @inlined
-def _is_a_fair_shortcut(
-    costs: Costs, room: Room, trail: _Trail, first: int, last: int, cost_weight: float
-) -> bool:
-    """Whether the line is, all along, as far from obstacles as the path beside it."""
+def _shortcut_level(costs: Costs, trail: _Trail, first: int, last: int, cost_weight: float) -> int:
+    """The lowest level on a line, or -1 unless it is as clear and cheap as the path beside it."""
     a, b = lines.row_of(trail.points, first), lines.row_of(trail.points, last)
     line = lines.walk(a, b)
     length = math.sqrt(line.x.left**2 + line.y.left**2 + line.z.left**2)
@@ -93,18 +91,20 @@ def _is_a_fair_shortcut(
             kept = min(kept, trail.levels[index])
         value, level = cost_at(costs, lines.voxel(line)), level_at(costs, lines.voxel(line))
         if value > dearest or level < kept:
-            return False
+            return -1
         at_a_corner = left - lines.steps_left(line) > 1
         if at_a_corner and is_any_blocked(costs, before, lines.voxel(line)):
-            return False
+            return -1
         touched, values, lowest = touched + 1, values + value, min(lowest, level)
     paid = trail.paid[last] - trail.paid[first]
-    if length * (1 + cost_weight * values / touched / 100) > paid * _COST_SLACK:
-        return False
-    return (
-        lowest >= room.level
-        or gap_to_obstacles(costs, room.radius, a, b, room.radius) >= room.radius
-    )
+    is_dearer = length * (1 + cost_weight * values / touched / 100) > paid * _COST_SLACK
+    return -1 if is_dearer else lowest
+
+
+@inlined
+def _keeps_radius(costs: Costs, room: Room, trail: _Trail, first: int, last: int) -> bool:
+    a, b = lines.row_of(trail.points, first), lines.row_of(trail.points, last)
+    return gap_to_obstacles(costs, room.radius, a, b, room.radius) >= room.radius
 
 
 @kernel
@@ -116,12 +116,20 @@ def _shorten(
     kept[0] = 0
     while anchor < end:
         # Gallop out until a shortcut fails, then bisect. One step is always allowed.
-        good, bad = anchor + 1, end + 1
+        good, bad, level = anchor + 1, end + 1, room.level
         while bad - good > 1:
             trial = min(2 * good - anchor, end) if bad > end else (good + bad) // 2
-            if _is_a_fair_shortcut(costs, room, trail, anchor, trial, cost_weight):
-                good = trial
+            found = _shortcut_level(costs, trail, anchor, trial, cost_weight)
+            if found >= 0:
+                good, level = trial, found
             else:
                 bad = trial
+        # Exact distances are dear, so only the chosen line is measured, and drawn back if too near.
+        step = 1
+        while good > anchor + 1 and level < room.level:
+            if level >= 0 and _keeps_radius(costs, room, trail, anchor, good):
+                break
+            good, step = max(good - step, anchor + 1), step + (step + 1) // 2
+            level = _shortcut_level(costs, trail, anchor, good, cost_weight)
         kept[count], anchor, count = good, good, count + 1
     return count
