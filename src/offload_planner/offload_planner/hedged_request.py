@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 from grid_planner import Cancelled, PlanningError, TimedOut
@@ -49,8 +50,8 @@ class HedgedRequest:
 
         Returns the time at which it must be called again, if no attempt ends before.
         """
-        for attempt in sorted((a for a in self._open if a.ended < math.inf), key=lambda a: a.ended):
-            if self.outcome is None:
+        for attempt in sorted(self._open, key=attrgetter("ended")):
+            if self.outcome is None and attempt.ended < math.inf:
                 self._judge(attempt)
         deadline = self.situation.request.deadline
         if self.outcome is None and now >= deadline:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -124,7 +125,7 @@ class MissionPlanner:
             leg, outcome = scheduler.legs.pop(ended), ended.outcome
             if isinstance(outcome, Outcome):
                 decision = Decision.of(ended, "mission", ended.began, executor.clock.now(), 0.0)
-                executor.learn(decision, scheduler.learn, at_once=True)
+                executor.learn(decision, partial(scheduler.learn, leg), at_once=True)
                 yield leg, outcome
             elif isinstance(outcome, TimedOut):
                 raise TimedOut(f"only {done} of {len(requests)} legs were planned in time")

@@ -95,10 +95,12 @@ class LegScheduler:
                 late.hedge(_name(queue))
                 queue.sent[late] = self._expect(self.legs[late], queue)
 
-    def learn(self, situation: Situation, _choice: Choice, attempts: Sequence[Attempt]) -> None:
-        """Correct the forecasts by one leg's attempts."""
-        effort = self._predictor.effort(situation.map.planner, situation.request.job)
-        self._predictor.learn(effort, attempts, situation.servers)
+    def learn(
+        self, leg: int, situation: Situation, _choice: Choice, attempts: Sequence[Attempt]
+    ) -> None:
+        """Correct the forecasts by one leg's attempts, unless they were all overhead."""
+        if not self._is_trivial(leg) or any(a.progress[0] >= _TRIVIAL_CELLS for a in attempts):
+            self._predictor.learn(self._efforts[leg], attempts, situation.servers)
 
     def _follow_servers(self) -> None:
         """Keep a queue for each server that may take part, and for no other."""
@@ -126,9 +128,12 @@ class LegScheduler:
         errors = (a.error for r in queue.sent for a in r.attempts if a.backend == name and a.error)
         if queue.server and not all(isinstance(e, ServerUnreachable | Cancelled) for e in errors):
             self._barred.add(name)
-        behind, queue.sent = self._now, {}
+        behind, before, queue.sent = self._now, queue.sent, {}
         self._solve_at *= bool(queue.waiting)
         for request in sent:
+            if request in before and self._is_trivial(self.legs[request]):
+                queue.sent[request] = before[request]  # it takes about as long as a forecast
+                continue
             forecast = self._forecast(self.legs[request], queue)
             behind = max(behind + forecast.search / queue.cores, request.began + forecast.seconds)
             queue.sent[request] = _Expected(forecast.search, behind)

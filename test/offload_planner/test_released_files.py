@@ -1,0 +1,43 @@
+"""The files that each release wrote still open, whole."""
+
+import json
+import shutil
+
+import msgspec
+import pytest
+
+from map_monitor.depth import DepthModel
+from offload_planner import decision_log, stored
+from offload_planner.policies.classifiers import Training
+from offload_planner.prediction.predictor import Learned
+from offload_tools.reports.logged import LogContents
+from support import ROOT, eventually, request
+
+
+@pytest.fixture(params=sorted((ROOT / "test/released").iterdir()), ids=lambda folder: folder.name)
+def folder(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "state")
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("adaptive", Learned), ("classifiers", Training), ("depth", DepthModel)]
+)
+def test_a_learned_model_loses_nothing(folder, name, kind):
+    written = json.loads((file := folder / f"{name}.json").read_text())
+    assert json.loads(msgspec.json.encode(stored.load(file, kind))) == written
+
+
+def test_the_log_is_read_and_added_to(folder, build):
+    system, decisions = build("local"), []
+    system.executor.observers.append(decisions.append)
+    system.dispatcher.run(request())
+    log = decision_log.DecisionLog(folder, 1, list)
+    log.write(eventually(lambda: decisions))
+    log.close()
+    rows = LogContents.read(folder / decision_log.FILE_NAME).decisions
+    assert [(row["planned_by"] or "", row["error_code"]) for row in rows] == [
+        ("local", 0),
+        ("cloud", 0),
+        ("", 206),
+        ("local", 0),
+    ]
