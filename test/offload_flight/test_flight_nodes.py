@@ -158,8 +158,9 @@ def test_a_frozen_killed_or_restarted_planner_moves_nothing(own):
     eventually(lambda: pilot.speed > 1)
     planner.kill()
     eventually(lambda: pilot.speed == 0)
+    plans = pilot.listen(Path, "plan", LATCHED)
     pilot.start()
-    eventually(lambda: pilot.is_in("idle") and not pilot.plans[-1].poses)
+    eventually(lambda: pilot.is_in("idle") and plans and not plans[-1].poses)
     assert pilot.speed == 0
 
 

@@ -14,9 +14,10 @@ from grid_planner.errors import (
 )
 from grid_planner.maps.grid import Grid
 from grid_planner.maps.map_files import load_map
-from grid_planner.planner import Planner, warm_up
+from grid_planner.planner import Planner
 from grid_planner.route import Route
 from grid_planner.settings import PlannerSettings
+from grid_planner.warming import warm_up
 
 __all__ = [
     "Cancelled",

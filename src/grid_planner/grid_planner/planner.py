@@ -18,11 +18,12 @@ from grid_planner.maps.clearance import Costs, measure, remeasured, rules_for
 from grid_planner.maps.grid import Cell, Grid
 from grid_planner.maps.layer import Box, Layer
 from grid_planner.maps.sensed import LEAST_RADIUS, Sensed, Slab, cells_under
-from grid_planner.route import Route, with_heights
+from grid_planner.route import Route
 from grid_planner.search import landmarks
 from grid_planner.search.components import Components, joined
-from grid_planner.search.ends import Ends, locate, text_of
+from grid_planner.search.ends import Ends, locate, text_of, whole_path
 from grid_planner.search.escape import Way, centre_of
+from grid_planner.search.nearest import nearest_point
 from grid_planner.search.shortening import shortened
 from grid_planner.search.workspace import NO_LANDMARKS, Workspace
 from grid_planner.settings import PlannerSettings
@@ -30,8 +31,6 @@ from grid_planner.validator import Validator
 
 # Labelling a map costs about as much as expanding this share of its cells.
 _WORTH_LABELLING = 1 / 16
-_FIRST_REACH = 16.0  # cells round a blocked goal that are looked at first
-_INSIDE_CELL = 1e-6  # cells
 
 
 class CancelToken(Protocol):
@@ -167,7 +166,10 @@ class Planner:
             corners, cells, expanded = found
             # A line to an exact end can cut a corner that one to its cell's centre clears.
             while True:
-                points = self._join(corners, start, goal, source, target, out, back, shorten)
+                line, exact = corners, (None if out else source, None if back else target)
+                if shorten or len(corners) == 1:
+                    line = self._shortened(corners, *exact)
+                points = whole_path(self.validator, line, start, goal, out, back)
                 if len(points) == 2 and not (plain_start and plain_goal and self._room.radius):
                     plain_start = plain_goal = False  # one line joins them
                 if not (out or plain_start or self.validator.is_safe(points[:2])):
@@ -210,7 +212,10 @@ class Planner:
             self.check(start, goal)
         except (errors.GoalBlocked, errors.GoalOutsideMap, errors.NoPath) as error:
             usable = len(self.grid.shape) <= len(goal) <= 3 and all(map(math.isfinite, goal))
-            near = self._nearest(start, goal, tolerance) if usable else None
+            with self._borrowed() as space:
+                ends = Ends(self.validator, self.settings, self._costs, space, _carry_on)
+                parts = self._label(space)
+                near = nearest_point(ends, parts, start, goal, tolerance) if usable else None
             if near is None or math.dist(near, goal) > tolerance:
                 further = f", and nowhere within {tolerance:g} m of the goal can be reached"
                 raise type(error)(f"{error}{further * (0 < tolerance < math.inf)}") from None
@@ -272,8 +277,16 @@ class Planner:
 
     def _sees_centre(self, space: Workspace, point: Sequence[float], cell: Cell) -> bool:
         """Whether a point is clear, and so is the line to its cell's centre."""
-        centre = centre_of(self.grid, cell, point)
-        return not space.is_blocked(cell) and self.validator.is_safe([point, centre, point])
+        there_and_back = np.array([point, centre_of(self.grid, cell, point), point])
+        return not space.is_blocked(cell) and self.validator.is_safe(there_and_back)
+
+    def _shortened(
+        self, corners: Array, first: tuple[float, ...] | None, last: tuple[float, ...] | None
+    ) -> Array:
+        """A search's corners straightened, between those exact ends where they are given."""
+        corners = corners.repeat(2 if len(corners) == 1 else 1, axis=0)
+        corners[0], corners[-1] = first or corners[0], last or corners[-1]
+        return shortened(self._costs, self._room, corners, self.settings.cost_weight)
 
     def _ways(
         self,
@@ -296,63 +309,6 @@ class Planner:
             None if back.cell == last and len(back.points) == 2 else back,
             0.0 if out.cell == first else ends.cost_of(out),
         )
-
-    def _join(
-        self,
-        corners: Array,
-        start: Sequence[float],
-        goal: Sequence[float],
-        source: tuple[float, ...],
-        target: tuple[float, ...],
-        out: Way | None,
-        back: Way | None,
-        shorten: bool,
-    ) -> Array:
-        """A search's corners as the whole path in metres, between the exact ends."""
-        if shorten or len(corners) == 1:
-            corners = corners.repeat(2 if len(corners) == 1 else 1, axis=0)
-            corners[0], corners[-1] = corners[0] if out else source, corners[-1] if back else target
-            corners = shortened(self._costs, self._room, corners, self.settings.cost_weight)
-        first, last = out.points[-1] if out else start, back.points[-1] if back else goal
-        points = self.grid.path_in_metres(corners, first, last)
-        lifted = self.grid.flat and len(start) > 2
-        if lifted:
-            points = with_heights(points, start[2], goal[2])
-        if out or back:
-            before, after = out.points[:-1] if out else (), back.points[-2::-1] if back else ()
-            points = np.array([*before, *points, *after])
-            # A way past sensed things is only safe at the height at which it was found.
-            if lifted and not len(self.validator.sensed.boxes):
-                points = with_heights(points[:, :2], start[2], goal[2])
-        return points
-
-    def _nearest(
-        self, start: Sequence[float], goal: Sequence[float], tolerance: float
-    ) -> tuple[float, ...] | None:
-        grid = self.grid
-        if grid.flat:
-            start = (*start[:2], *(start[2:] or goal[2:]))
-        first = locate(grid, start, "start", errors.StartOutsideMap)[1]
-        x, y, z = map(float, grid.to_voxels(goal))
-        farthest = min(tolerance / grid.resolution + 1, math.hypot(x, y, z) + sum(grid.shape))
-        with self._borrowed() as space:
-            ends = Ends(self.validator, self.settings, self._costs, space, _carry_on)
-            ends.check_start(start, first)
-            out = ends.way_from_start(start, first, lambda _cell: True)
-            cell, reach = None, _FIRST_REACH / 2
-            while out and cell is None and reach < max(farthest, _FIRST_REACH):
-                reach *= 2
-                cell = space.nearest_joined(
-                    self._label(space), out.cell, (x, y, z), min(reach, farthest)
-                )
-        if cell is None:
-            return None
-        # From that cell's centre, go on toward the goal for as far as it is safe.
-        centre, low = centre_of(grid, cell, goal), np.array(grid.indices_of(cell))
-        inside = np.clip((x, y, z)[: len(low)], low + _INSIDE_CELL, low + 1 - _INSIDE_CELL)
-        edge = np.array([*grid.to_metres(*inside), *goal[len(low) :]])
-        share = self.validator.safe_length((centre, edge)) / (math.dist(centre, edge) or 1.0)
-        return tuple((centre + min(share, 1.0) * (edge - centre)).tolist())
 
 
 def _watch(timeout: float | None, cancel: CancelToken | None) -> Callable[[], None]:
@@ -387,16 +343,3 @@ def _at_one_height(
 
 def _no_path(start: Sequence[float], goal: Sequence[float]) -> errors.NoPath:
     return errors.NoPath(f"no path leads from {text_of(start)} to {text_of(goal)}")
-
-
-def warm_up() -> None:
-    """Compile every kernel, or load it from the cache, so that no request waits for that."""
-    start, goal = (21.5, 20.5, 0.0), (150.5, 200.0, 0.0)
-    for inflation_radius in (0.0, 3.0):
-        cells = np.zeros((300, 300), np.int8)
-        cells[2:, 150] = 100
-        planner = Planner(Grid(cells, 1.0), robot_radius=0.6, inflation_radius=inflation_radius)
-        planner = planner.updated([[100]], at=(20, 20))
-        planner = planner.with_sensed(Sensed.of(np.ones((1, 6))), Slab(start, goal, 0.5, False))
-        points = planner.plan(start, goal, shorten=True, tolerance=5.0).points
-        planner.is_safe(np.vstack([points, points[::-1]]))

@@ -100,8 +100,8 @@ class Sensors:
                     raise SensorFault(f"the clouds on `obstacles` cannot be used: {source.fault}")
                 if source.streams and now - source.heard > timeout:
                     raise SensorFault(
-                        f"the sensor {name!r} on `obstacles` has been silent for longer than "
-                        f"sensor_timeout ({timeout:g} s)"
+                        f"the sensor that sends `obstacles` in the frame {name!r} has been silent "
+                        f"for longer than sensor_timeout ({timeout:g} s)"
                     )
         if self._settings.require_sensor and now - self._heard > timeout:
             raise SensorFault("require_sensor is on, but no clouds are coming on `obstacles`")

@@ -15,6 +15,7 @@ from grid_planner.maps.clearance import Costs, slices_flown
 from grid_planner.maps.grid import OCCUPIED, UNKNOWN, Cell, Grid
 from grid_planner.maps.proximity import cost_at
 from grid_planner.maps.sensed import NOTHING_SENSED
+from grid_planner.route import with_heights
 from grid_planner.search.escape import Way, centre_of, way_out
 from grid_planner.search.workspace import Workspace
 from grid_planner.settings import PlannerSettings
@@ -44,6 +45,29 @@ def locate(
     corners = grid.origin[: len(grid.shape)], grid.to_metres(*grid.shape[::-1])
     span = " to ".join(map(text_of, corners))
     raise outside(f"the {role} {text_of(point)} is outside the map, which runs from {span}")
+
+
+def whole_path(
+    validator: Validator,
+    corners: Array,
+    start: Sequence[float],
+    goal: Sequence[float],
+    out: Way | None,
+    back: Way | None,
+) -> Array:
+    """A search's corners in metres, from the exact start to the exact goal, by those ways."""
+    first, last = out.points[-1] if out else start, back.points[-1] if back else goal
+    points = validator.grid.path_in_metres(corners, first, last)
+    lifted = validator.grid.flat and len(start) > 2
+    if lifted:
+        points = with_heights(points, start[2], goal[2])
+    if out or back:
+        before, after = out.points[:-1] if out else (), back.points[-2::-1] if back else ()
+        points = np.array([*before, *points, *after])
+        # A way past sensed things is only safe at the height at which it was found.
+        if lifted and not len(validator.sensed.boxes):
+            points = with_heights(points[:, :2], start[2], goal[2])
+    return points
 
 
 class Ends(NamedTuple):

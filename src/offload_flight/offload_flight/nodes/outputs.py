@@ -65,7 +65,8 @@ class FlightOutputs:
             self._revision = revision
         # Figures in a reason change from tick to tick, and are no news.
         gist, now = (status.state, _NUMBER.sub("", status.reason)), self._clock.now()
-        if is_news := gist != self._told[0]:
+        is_news = gist != self._told[0]
+        if is_news and self._told[0] is not None:  # starting idle is not worth a line
             troubled = status.state in (State.WAITING, State.FAILED)
             level = logging.WARNING if troubled else logging.INFO
             _log.log(level, "%s: %s", status.state.value.capitalize(), status.reason)

@@ -1,0 +1,22 @@
+"""Gets the compiling done before the first request."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from grid_planner.maps.grid import Grid
+from grid_planner.maps.sensed import Sensed, Slab
+from grid_planner.planner import Planner
+
+
+def warm_up() -> None:
+    """Compile every kernel, or load it from the cache, so that no request waits for that."""
+    start, goal = (21.5, 20.5, 0.0), (150.5, 200.0, 0.0)
+    for inflation_radius in (0.0, 3.0):
+        cells = np.zeros((300, 300), np.int8)
+        cells[2:, 150] = 100
+        planner = Planner(Grid(cells, 1.0), robot_radius=0.6, inflation_radius=inflation_radius)
+        planner = planner.updated([[100]], at=(20, 20))
+        planner = planner.with_sensed(Sensed.of(np.ones((1, 6))), Slab(start, goal, 0.5, False))
+        points = planner.plan(start, goal, shorten=True, tolerance=5.0).points
+        planner.is_safe(np.vstack([points, points[::-1]]))
