@@ -135,6 +135,8 @@ class Gazebo:
 
     def _listen(self) -> None:
         for line in self._process.stdout or ():
+            if not line.endswith("\n"):
+                return  # Gazebo was ended in the middle of a scan
             kind, seconds, *fields = json.loads(line)
             stamp = Time(sec=int(seconds), nanosec=int(seconds % 1 * 1e9))
             header = Header(frame_id="map", stamp=stamp)
