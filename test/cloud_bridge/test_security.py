@@ -111,14 +111,12 @@ def test_tls_works_and_reports_loss_as_unknown(own, fleet_folder):
     assert math.isnan(alice.statuses()[0].loss_percent)
 
 
-def test_handshakes_that_fail_say_why(own, fleet_folder, tmp_path):
+def test_handshakes_that_fail_say_why(own, fleet_folder, tmp_path, monkeypatch):
     address = own(ServerProcess("--certs", str(fleet_folder / "server"))).wait_until_ready().address
     stranger = found(tmp_path / "other") / "alice"
     elsewhere = found(tmp_path / "far", "planner.invalid")
     with pytest.raises(ServerUnreachable, match="another authority"):
         dial(address, stranger)
-    with pytest.raises(ServerUnreachable, match="uses certificates"):
-        dial(address, "")
     with pytest.raises(ServerUnreachable, match="no answer at"):
         dial(f"127.0.0.1:{free_port()}", fleet_folder / "alice")
     misnamed = own(ServerProcess("--certs", str(elsewhere / "server"))).wait_until_ready()
@@ -129,6 +127,11 @@ def test_handshakes_that_fail_say_why(own, fleet_folder, tmp_path):
     shutil.copy(fleet_folder / "ca.pem", stranger)
     with pytest.raises(ServerUnreachable, match="certificate"):
         sessions.dial(Address.parse(address), Credentials(stranger, None))
+
+    # Last, since a handshake that is given up early holds up the server's next ones.
+    monkeypatch.setattr(sessions, "_QUIC_SECONDS", 2.0)
+    with pytest.raises(ServerUnreachable, match="uses certificates"):
+        dial(address, "")
 
 
 def test_a_drones_certificate_cannot_serve(own, fleet_folder):

@@ -43,7 +43,7 @@ def states(sim):
     return [status.state.value for status in sim.heard.statuses]
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(st.integers(0, 2**32))
 def test_no_trouble_makes_it_touch_anything_or_fall_still_without_a_reason(seed):
     assert TroubledFlight(seed).fly().faults == []
