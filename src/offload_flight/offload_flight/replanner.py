@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -22,7 +21,6 @@ _AFTER_CHANGE, _REGARDLESS, _TO_IMPROVE = 0.15, 1.0, 1.0
 _IMPROVING_SHARE = 0.2  # of the time, at most
 # A new path replaces a clear one only if it gains this much, so equals never take turns.
 _WORTH_METRES, _WORTH_SHARE, _WORTH_NEARING = 1.0, 0.05, 0.1
-_log = logging.getLogger(__name__)
 
 
 class Need(NamedTuple):

@@ -69,8 +69,7 @@ def quaternion(xyzw: Any) -> Quaternion:
 
 def header(frame: str, seconds: float) -> Header:
     """A header in that frame, stamped with those seconds."""
-    whole, nanoseconds = divmod(round(seconds * 1e9), 10**9)
-    return Header(frame_id=frame, stamp=Time(sec=whole, nanosec=nanoseconds))
+    return Header(frame_id=frame, stamp=Time(**_time_fields(seconds)))
 
 
 def point(xyz: Any) -> Point:
@@ -181,8 +180,12 @@ def cloud(points: Array, header: Header) -> PointCloud2:
 
 def duration(seconds: float) -> Duration:
     """Seconds as a message."""
+    return Duration(**_time_fields(seconds))
+
+
+def _time_fields(seconds: float) -> dict[str, int]:
     whole, nanoseconds = divmod(round(seconds * 1e9), 10**9)
-    return Duration(sec=whole, nanosec=nanoseconds)
+    return {"sec": whole, "nanosec": nanoseconds}
 
 
 def seconds_of(stamp: Time | Duration) -> float:

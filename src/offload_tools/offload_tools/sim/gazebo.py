@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Quaternion, TwistStamped
+from geometry_msgs.msg import TwistStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
@@ -138,11 +138,10 @@ class Gazebo:
             if not line.endswith("\n"):
                 return  # Gazebo was ended in the middle of a scan
             kind, seconds, *fields = json.loads(line)
-            stamp = Time(sec=int(seconds), nanosec=int(seconds % 1 * 1e9))
-            header = Header(frame_id="map", stamp=stamp)
+            header = messages.header("map", seconds)
             if kind == "scan":
                 if self.track:
-                    self._publish_scan(stamp, *fields)
+                    self._publish_scan(header.stamp, *fields)
                 continue
             position, turn = fields
             if kind == "walker":
@@ -152,8 +151,8 @@ class Gazebo:
             self.track.append((seconds, *position))
             odometry = Odometry(header=header, child_frame_id="base_link")
             odometry.pose.pose.position = messages.point(position)
-            odometry.pose.pose.orientation = Quaternion(**dict(zip("xyzw", turn, strict=True)))
-            self._clock.publish(Clock(clock=stamp))
+            odometry.pose.pose.orientation = messages.quaternion(turn)
+            self._clock.publish(Clock(clock=header.stamp))
             self._odometry.publish(odometry)
 
     def _publish_scan(self, stamp: Time, *scan: Any) -> None:
