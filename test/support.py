@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 from scipy import sparse
 from scipy.sparse import csgraph
+from scipy.spatial import KDTree
 
 from grid_planner import Grid
 from offload_core.backend import Request
@@ -187,3 +188,16 @@ class Running:
         self.process.send_signal(signal.SIGINT)
         self.process.wait(10)
         assert "Traceback" not in self.output, self.output
+
+
+def point_clearances(grid, points):
+    """The metres from each point to the nearest part of an obstacle, by brute force."""
+    lows = np.argwhere((grid.cells >= 65) | (grid.cells < 0))[:, ::-1] * grid.resolution
+    points = np.array(points, float)[:, : lows.shape[1]] - grid.origin[: lows.shape[1]]
+    turned = (points[:, 0] + 1j * points[:, 1]) * np.exp(-1j * grid.yaw)
+    points[:, 0], points[:, 1] = turned.real, turned.imag
+    if not len(lows):
+        return np.full(len(points), np.inf)
+    nearby = lows[KDTree(lows + grid.resolution / 2).query(points, 16)[1].clip(0, len(lows) - 1)]
+    gaps = np.maximum(nearby - points[:, None], points[:, None] - nearby - grid.resolution)
+    return np.linalg.norm(gaps.clip(0), axis=2).min(axis=1)

@@ -44,9 +44,7 @@ def brief_kernel(function: F) -> F:
 @functools.cache
 def _announce_once() -> None:
     if not any(_CACHE.rglob("*.nbi")):
-        logging.getLogger(__name__).info(
-            "Compiling the search, which takes about half a minute, once"
-        )
+        logging.getLogger(__name__).info("Compiling the planner, which takes under a minute, once")
 
 
 class _Cache(FunctionCache):

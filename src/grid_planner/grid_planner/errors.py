@@ -37,6 +37,10 @@ class NoPath(PlanningError):
     """No safe path joins the start to the goal."""
 
 
+class CannotTurn(PlanningError):
+    """A moving drone has no safe way onto a path, within its limits."""
+
+
 class TimedOut(PlanningError):
     """The deadline passed before there was an answer."""
 

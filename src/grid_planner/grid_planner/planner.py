@@ -56,7 +56,8 @@ class Planner:
             grid, Box(0, 0, grid.width, grid.height), range(grid.depth), self.settings
         )
         levels = Layer.of(measured.reshape(-1, grid.width))
-        self._costs = Costs(grid.layer, levels, rules.level_cost, rules.value_cost, grid.height)
+        tables = rules.level_cost, rules.value_cost, rules.level_gap
+        self._costs = Costs(grid.layer, levels, *tables, grid.height)
         self._room = rules.room
         self.validator = Validator(grid, self._costs, self.settings)
         self._landmarks = NO_LANDMARKS

@@ -28,13 +28,22 @@ _MAX_STEPS = 4096  # of those, along one line
 _BRIEF_POINTS = 3
 
 
-class _Rules(NamedTuple):
+class Terms(NamedTuple):
     """A validator's numbers. Lengths are metres."""
 
     radius: float
     sensed_radius: float
     squash: float  # below 1, it makes sensed things reach further up and down than sideways
     flat: bool
+
+
+class Obstacles(NamedTuple):
+    """All that a kernel needs to measure gaps on one version of the layered map."""
+
+    costs: Costs
+    sensed: Sensed
+    placement: Placement
+    terms: Terms
 
 
 class _Needs(NamedTuple):
@@ -70,8 +79,8 @@ class Validator:
         self.sensed_radius = max(radius, LEAST_RADIUS * (1 - 1e-6))
         self.band = max(band, settings.robot_radius, LEAST_RADIUS)
         squash = max(settings.robot_radius, LEAST_RADIUS) / self.band if grid.flat else 1.0
-        self._rules = {
-            columns: _Rules(radius, self.sensed_radius, squash * (columns == 3), grid.flat)
+        self._terms = {
+            columns: Terms(radius, self.sensed_radius, squash * (columns == 3), grid.flat)
             for columns in ((2, 3) if grid.flat else (3,))
         }
         self.heights: Heights = ANY_HEIGHT
@@ -94,11 +103,11 @@ class Validator:
         It is the path's own length if the only fault is that it ends too near something.
         """
         path = np.array(points, float, order="C")  # a read-only one would need its own kernel
-        if path.ndim != 2 or not len(path) or (rules := self._rules.get(path.shape[1])) is None:
+        if path.ndim != 2 or not len(path) or (terms := self._terms.get(path.shape[1])) is None:
             return 0.0
         heights = max(heights[0], self.heights[0]), min(heights[1], self.heights[1])
         measure = _briefly if len(path) <= _BRIEF_POINTS else _safe_length
-        return measure(self._costs, self.sensed, self.grid.placement, rules, heights, path)
+        return measure(self._costs, self.sensed, self.grid.placement, terms, heights, path)
 
     def allows(self, one: Sequence[float] | Array, other: Sequence[float] | Array) -> bool:
         """Whether a straight move is safe, though it may end as near to something as it began."""
@@ -112,14 +121,27 @@ class Validator:
     def clearance(self, points: npt.ArrayLike, limit: float) -> float:
         """The least distance from a path to anything, or `limit` if that is less; 0 off the map."""
         path = np.array(points, float, order="C")
-        rules = self._rules[path.shape[1]]
-        return _clearance(self._costs, self.sensed, self.grid.placement, rules, path, float(limit))
+        return _clearance(*self.obstacles(path.shape[1]), path, float(limit))
+
+    def gaps(self, points: Array, limits: Array, columns: int = 3) -> Array:
+        """For each line of a path, its distance to anything, or its limit if that is less.
+
+        It is negative for a line that touches an obstacle or leaves the map.
+        """
+        found = np.array(limits, float)
+        _gaps(*self.obstacles(columns), np.ascontiguousarray(points), found)
+        return found
+
+    def obstacles(self, columns: int) -> Obstacles:
+        """What kernels measure against, for a path with that many coordinates."""
+        return Obstacles(self._costs, self.sensed, self.grid.placement, self._terms[columns])
 
 
 @inlined
-def _in_cells(placement: Placement, rules: _Rules, point: Vector) -> Vector:
+def in_cells(placement: Placement, terms: Terms, point: Vector) -> Vector:
+    """A point in fractional cells. On a flat map, its z is 0."""
     x, y = to_cells(placement, point[0], point[1])
-    return x, y, 0.0 if rules.flat else (point[2] - placement.z) / placement.resolution
+    return x, y, 0.0 if terms.flat else (point[2] - placement.z) / placement.resolution
 
 
 @inlined
@@ -130,15 +152,15 @@ def _is_on_map(costs: Costs, point: Vector) -> bool:
 
 @inlined
 def _map_gap(
-    costs: Costs, placement: Placement, rules: _Rules, a: Vector, b: Vector, limit: float
+    costs: Costs, placement: Placement, terms: Terms, a: Vector, b: Vector, limit: float
 ) -> float:
     """In metres; negative if the line touches an obstacle or leaves the map."""
-    p = _in_cells(placement, rules, a)
-    q = _in_cells(placement, rules, b)
+    p = in_cells(placement, terms, a)
+    q = in_cells(placement, terms, b)
     size = placement.resolution
     if not (_is_on_map(costs, p) and _is_on_map(costs, q)):
         return -1.0
-    gap = gap_to_obstacles(costs, rules.radius / size, p, q, limit / size)
+    gap = gap_to_obstacles(costs, terms.radius / size, p, q, limit / size)
     if gap * size < _PRECISION and touches_obstacle(costs, p, q):
         return -1.0
     return limit if gap >= limit / size else gap * size
@@ -149,7 +171,7 @@ def _meets(
     costs: Costs,
     sensed: Sensed,
     placement: Placement,
-    rules: _Rules,
+    terms: Terms,
     needs: _Needs,
     a: Vector,
     b: Vector,
@@ -157,8 +179,8 @@ def _meets(
     return (
         math.isfinite(b[2])
         and needs.floor - _ROUNDING <= b[2] <= needs.ceiling + _ROUNDING
-        and _map_gap(costs, placement, rules, a, b, needs.map_gap) >= needs.map_gap - _ROUNDING
-        and gap_to_sensed(sensed, rules.squash, a, b, needs.sensed_gap)
+        and _map_gap(costs, placement, terms, a, b, needs.map_gap) >= needs.map_gap - _ROUNDING
+        and gap_to_sensed(sensed, terms.squash, a, b, needs.sensed_gap)
         >= needs.sensed_gap - _ROUNDING
     )
 
@@ -170,12 +192,12 @@ def _raised(need: float, gap: float, radius: float) -> float:
 
 @kernel
 def _gaps_at(
-    costs: Costs, sensed: Sensed, placement: Placement, rules: _Rules, point: Vector
+    costs: Costs, sensed: Sensed, placement: Placement, terms: Terms, point: Vector
 ) -> tuple[float, float]:
-    gap = _map_gap(costs, placement, rules, point, point, rules.radius)
+    gap = _map_gap(costs, placement, terms, point, point, terms.radius)
     if gap < 0 or not math.isfinite(point[2]):
         return -1.0, -1.0
-    return gap, gap_to_sensed(sensed, rules.squash, point, point, rules.sensed_radius)
+    return gap, gap_to_sensed(sensed, terms.squash, point, point, terms.sensed_radius)
 
 
 @kernel
@@ -183,17 +205,17 @@ def _safe_length(
     costs: Costs,
     sensed: Sensed,
     placement: Placement,
-    rules: _Rules,
+    terms: Terms,
     heights: Heights,
     points: Array,
 ) -> float:
     here = lines.row_of(points, 0)
     floor, ceiling = heights if points.shape[1] > 2 else (-np.inf, np.inf)
-    map_gap, sensed_gap = _gaps_at(costs, sensed, placement, rules, here)
+    map_gap, sensed_gap = _gaps_at(costs, sensed, placement, terms, here)
     if map_gap < 0:
         return 0.0
     needs = _Needs(map_gap, sensed_gap, min(floor, here[2]), max(ceiling, here[2]))
-    wanted = _Needs(rules.radius, rules.sensed_radius, floor, ceiling)
+    wanted = _Needs(terms.radius, terms.sensed_radius, floor, ceiling)
     done = 0.0
     for index in range(1, len(points)):
         first, last = here, lines.row_of(points, index)
@@ -201,25 +223,25 @@ def _safe_length(
         if not math.isfinite(length):
             return done
         while share < 1:
-            step = max(_MARGIN_STEP * rules.sensed_radius / length, 1 / _MAX_STEPS)
+            step = max(_MARGIN_STEP * terms.sensed_radius / length, 1 / _MAX_STEPS)
             share = min(share + step, 1.0) if needs[:2] != wanted[:2] else 1.0
             there = lines.between(first, last, share)
-            if not _meets(costs, sensed, placement, rules, needs, here, there):
+            if not _meets(costs, sensed, placement, terms, needs, here, there):
                 good, bad, span = 0.0, 1.0, lines.distance(here, there)
                 for _ in range(math.ceil(math.log2(1 + span / _PRECISION))):
                     middle = (good + bad) / 2
                     end = lines.between(here, there, middle)
-                    if _meets(costs, sensed, placement, rules, needs, here, end):
+                    if _meets(costs, sensed, placement, terms, needs, here, end):
                         good = middle
                     else:
                         bad = middle
                 return done + good * span
             done, here = done + lines.distance(here, there), there
             if needs != wanted:
-                map_gap, sensed_gap = _gaps_at(costs, sensed, placement, rules, here)
+                map_gap, sensed_gap = _gaps_at(costs, sensed, placement, terms, here)
                 needs = _Needs(
-                    _raised(needs.map_gap, map_gap, rules.radius),
-                    _raised(needs.sensed_gap, sensed_gap, rules.sensed_radius),
+                    _raised(needs.map_gap, map_gap, terms.radius),
+                    _raised(needs.sensed_gap, sensed_gap, terms.sensed_radius),
                     max(needs.floor, min(floor, here[2])),
                     min(needs.ceiling, max(ceiling, here[2])),
                 )
@@ -231,21 +253,31 @@ def _briefly(
     costs: Costs,
     sensed: Sensed,
     placement: Placement,
-    rules: _Rules,
+    terms: Terms,
     heights: Heights,
     points: Array,
 ) -> float:
-    return _safe_length(costs, sensed, placement, rules, heights, points)
+    return _safe_length(costs, sensed, placement, terms, heights, points)
 
 
 @kernel
 def _clearance(
-    costs: Costs, sensed: Sensed, placement: Placement, rules: _Rules, points: Array, limit: float
+    costs: Costs, sensed: Sensed, placement: Placement, terms: Terms, points: Array, limit: float
 ) -> float:
     for index in range(len(points)):
         a, b = lines.row_of(points, max(index - 1, 0)), lines.row_of(points, index)
-        limit = _map_gap(costs, placement, rules, a, b, limit)
+        limit = _map_gap(costs, placement, terms, a, b, limit)
         if limit <= 0:
             return 0.0
-        limit = gap_to_sensed(sensed, rules.squash, a, b, limit)
+        limit = gap_to_sensed(sensed, terms.squash, a, b, limit)
     return limit
+
+
+@kernel
+def _gaps(
+    costs: Costs, sensed: Sensed, placement: Placement, terms: Terms, points: Array, limits: Array
+) -> None:
+    for index in range(len(limits)):
+        a, b = lines.row_of(points, index), lines.row_of(points, index + 1)
+        gap = _map_gap(costs, placement, terms, a, b, limits[index])
+        limits[index] = gap_to_sensed(sensed, terms.squash, a, b, gap) if gap > 0 else gap

@@ -7,10 +7,11 @@ import numpy as np
 from grid_planner.maps.grid import Grid
 from grid_planner.maps.sensed import Sensed, Slab
 from grid_planner.planner import Planner
+from grid_planner.trajectory.planning import plan_trajectory
 
 
 def warm_up() -> None:
-    """Compile every kernel, or load it from the cache, so that no request waits for that."""
+    """Compile the search's kernels, or load them from the cache, so that no request waits."""
     start, goal = (21.5, 20.5, 0.0), (150.5, 200.0, 0.0)
     for inflation_radius in (0.0, 3.0):
         cells = np.zeros((300, 300), np.int8)
@@ -20,3 +21,10 @@ def warm_up() -> None:
         planner = planner.with_sensed(Sensed.of(np.ones((1, 6))), Slab(start, goal, 0.5, False))
         points = planner.plan(start, goal, shorten=True, tolerance=5.0).points
         planner.is_safe(np.vstack([points, points[::-1]]))
+
+
+def warm_up_trajectories() -> None:
+    """Likewise for trajectories, which a server has no use for."""
+    validator = Planner(Grid(np.zeros((8, 8), np.int8), 1.0)).validator
+    trajectory = plan_trajectory(validator, [(1, 1, 1), (5, 1, 1), (5, 5, 1)])
+    validator.clearance(trajectory.every(1.0)[:, 1:4], 1.0)

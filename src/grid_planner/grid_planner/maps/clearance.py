@@ -42,6 +42,7 @@ class Rules(NamedTuple):
     level_at: Array  # by squared distance in half cells; the last entry is for any further
     level_cost: Array  # by level
     value_cost: Array  # by the cell's own byte
+    level_gap: Array  # by level: the least cells from a centre to an obstacle
     room: Room
 
 
@@ -52,6 +53,7 @@ class Costs(NamedTuple):
     levels: Layer
     level_cost: Array
     value_cost: Array
+    level_gap: Array
     height: int  # rows in one slice
 
 
@@ -92,7 +94,8 @@ def rules_for(settings: PlannerSettings, resolution: float, axes: int) -> Rules:
     kept = kept_radius(settings) / resolution
     roomy = np.searchsorted(squares[starts_level], (2 * kept + math.sqrt(axes)) ** 2)
     tables = level_at.astype(np.uint8), cost[starts_level].astype(np.uint8), value_cost
-    return Rules(reach, *tables, Room(kept, int(roomy) if kept else 0))
+    level_gap = np.sqrt(squares[starts_level]) / 2
+    return Rules(reach, *tables, level_gap, Room(kept, int(roomy) if kept else 0))
 
 
 def kept_radius(settings: PlannerSettings) -> float:

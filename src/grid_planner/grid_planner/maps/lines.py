@@ -63,6 +63,38 @@ def distance(a: Vector, b: Vector) -> float:
 
 
 @inlined
+def minus(a: Vector, b: Vector) -> Vector:
+    """The vector from `b` to `a`."""
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@inlined
+def plus(a: Vector, b: Vector, times: float) -> Vector:
+    """`a`, and `b` that many times."""
+    return a[0] + times * b[0], a[1] + times * b[1], a[2] + times * b[2]
+
+
+@inlined
+def dot(a: Vector, b: Vector) -> float:
+    """The scalar product."""
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inlined
+def unit(a: Vector) -> Vector:
+    """The direction of a vector; zero if it has none."""
+    scale = 1 / max(math.sqrt(dot(a, a)), 1e-300)
+    return a[0] * scale, a[1] * scale, a[2] * scale
+
+
+@inlined
+def nearest_on(a: Vector, b: Vector, point: Vector) -> Vector:
+    """The point of a line that is nearest to another."""
+    span = minus(b, a)
+    return plus(a, span, min(max(dot(minus(point, a), span) / (dot(span, span) + 1e-300), 0), 1))
+
+
+@inlined
 def cells_near(one: float, other: float, reach: float, side: int) -> range:
     """On one axis of a map, the cells within `reach` of the span between two coordinates."""
     low, high = min(one, other) - reach, max(one, other) + reach
@@ -114,7 +146,8 @@ def voxel(line: Walk) -> Voxel:
 
 
 @inlined
-def _offset(point: Vector, low: Vector, high: Vector) -> Vector:
+def offset(point: Vector, low: Vector, high: Vector) -> Vector:
+    """The vector to a point from the nearest part of a box."""
     return (
         point[0] - min(max(point[0], low[0]), high[0]),
         point[1] - min(max(point[1], low[1]), high[1]),
@@ -124,7 +157,7 @@ def _offset(point: Vector, low: Vector, high: Vector) -> Vector:
 
 @inlined
 def _slope(a: Vector, b: Vector, low: Vector, high: Vector, share: float) -> float:
-    x, y, z = _offset(between(a, b, share), low, high)
+    x, y, z = offset(between(a, b, share), low, high)
     return x * (b[0] - a[0]) + y * (b[1] - a[1]) + z * (b[2] - a[2])
 
 
@@ -153,4 +186,4 @@ def nearer(a: Vector, b: Vector, low: Vector, high: Vector, best: float) -> floa
                 else:
                     last, rising = crossing, slope
         share = first + (last - first) * falling / (falling - rising)
-    return min(best, distance(_offset(between(a, b, share), low, high), (0.0, 0.0, 0.0)))
+    return min(best, distance(offset(between(a, b, share), low, high), (0.0, 0.0, 0.0)))

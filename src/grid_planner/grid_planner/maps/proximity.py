@@ -34,6 +34,28 @@ def _own_cost(costs: Costs, voxel: Voxel) -> int:
     return signed(costs.value_cost[own])
 
 
+@inlined
+def least_gap(costs: Costs, a: Vector, b: Vector) -> float:
+    """A distance that a short line on the map is sure to keep from obstacles. One look finds it."""
+    middle = lines.between(a, b, 0.5)
+    x, y, z = lines.cell_of(middle)
+    centre = x + 0.5, y + 0.5, z + 0.5 if sides_of(costs)[2] > 1 else middle[2]
+    reach = max(lines.distance(centre, a), lines.distance(centre, b))
+    return float(costs.level_gap[level_at(costs, (x, y, z))] - reach)
+
+
+@inlined
+def next_obstacle(costs: Costs, voxel: Voxel, end: int, way: int) -> int:
+    """The x of a row's first obstacle from a cell on, going by ±1; `end` if none is sooner."""
+    x, y, z = voxel
+    while (end - x) * way > 0:
+        level = level_at(costs, (x, y, z))
+        if level == 0 and _own_cost(costs, (x, y, z)) == BLOCKED:
+            return x
+        x += way * (int(costs.level_gap[level] + 0.499) + 1)
+    return end
+
+
 @kernel
 def cost_at(costs: Costs, voxel: Voxel) -> int:
     """A cell's cost after inflation."""
@@ -99,7 +121,7 @@ def gap_to_obstacles(costs: Costs, radius: float, a: Vector, b: Vector, limit: f
     best, free = limit, 0.0  # and the share of the line that is known to be no nearer
     for piece in range(pieces):
         p, q = lines.between(a, b, piece / pieces), lines.between(a, b, (piece + 1) / pieces)
-        if piece + 1 <= free * pieces:
+        if piece + 1 <= free * pieces or least_gap(costs, p, q) >= best:
             continue
         if limit <= radius:
             done = piece / pieces
@@ -108,8 +130,10 @@ def gap_to_obstacles(costs: Costs, radius: float, a: Vector, b: Vector, limit: f
                 continue
         for z in lines.cells_near(p[2], q[2], best, depth):
             for y in lines.cells_near(p[1], q[1], best, height):
-                for x in lines.cells_near(p[0], q[0], best, width):
-                    if _own_cost(costs, (x, y, z)) == BLOCKED:
-                        low, high = (x + 0.0, y + 0.0, z + 0.0), (x + 1.0, y + 1.0, z + 1.0)
-                        best = lines.nearer(p, q, low, high, best)
+                row = lines.cells_near(p[0], q[0], best, width)
+                x = next_obstacle(costs, (row.start, y, z), row.stop, 1)
+                while x < row.stop:
+                    low, high = (x + 0.0, y + 0.0, z + 0.0), (x + 1.0, y + 1.0, z + 1.0)
+                    best = lines.nearer(p, q, low, high, best)
+                    x = next_obstacle(costs, (x + 1, y, z), row.stop, 1)
     return best

@@ -82,7 +82,8 @@ def _index(sensed: Sensed) -> None:
 
 
 @inlined
-def _buckets(one: float, other: float, reach: float, extent: Array, axis: int) -> range:
+def buckets_near(one: float, other: float, reach: float, extent: Array, axis: int) -> range:
+    """On one axis, the buckets whose boxes may be within `reach` of a span."""
     first = math.floor(max(min(one, other) - reach - extent[4], extent[axis]))
     last = math.floor(min(max(one, other) + reach, extent[axis + 2]))
     return range(first, min(last + 1, first + _SIDE))
@@ -99,8 +100,8 @@ def gap_to_sensed(sensed: Sensed, squash: float, a: Vector, b: Vector, limit: fl
     pieces = max(math.ceil(math.hypot(b[0] - a[0], b[1] - a[1])), 1) if len(sensed.boxes) else 0
     for piece in range(pieces):
         p, q = lines.between(a, b, piece / pieces), lines.between(a, b, (piece + 1) / pieces)
-        for y in _buckets(p[1], q[1], best, sensed.extent, 1):
-            for x in _buckets(p[0], q[0], best, sensed.extent, 0):
+        for y in buckets_near(p[1], q[1], best, sensed.extent, 1):
+            for x in buckets_near(p[0], q[0], best, sensed.extent, 0):
                 bucket = bucket_of(x, y)
                 for box in sensed.boxes[sensed.starts[bucket] : sensed.starts[bucket + 1]]:
                     low, high = (box[0], box[1], box[2] * squash), (box[3], box[4], box[5] * squash)

@@ -1,0 +1,1 @@
+"""Turns paths into smooth, timed trajectories."""
