@@ -15,6 +15,7 @@ SETTINGS = {
     "edge": "Edge servers, likewise",
     "certs": "This drone's folder from `offload certs`",
     "policy": "How to choose where to plan",
+    "autopilot": "A MAVLink address. The planner then starts a follower that outlives it",
 }
 
 
@@ -27,10 +28,9 @@ def nodes(context):
     clock = {"use_sim_time": LaunchConfiguration("use_sim_time")}
     composed = LaunchConfiguration("use_composition")
     conditions = dict.fromkeys(("decision", "local", "bridge"), UnlessCondition(composed))
-    conditions |= {
-        "all": IfCondition(composed),
-        "follower": IfCondition(LaunchConfiguration("follow")),
-    }
+    conditions["all"] = IfCondition(composed)
+    if "autopilot" not in given:
+        conditions["follower"] = IfCondition(LaunchConfiguration("follow"))
     return [
         Node(
             package="offload_planner",

@@ -10,6 +10,8 @@ from geometry_msgs.msg import PoseStamped, TwistStamped
 from nav_msgs.msg import OccupancyGrid, Odometry, Path
 from offload_interfaces.action import Navigate
 from offload_interfaces.msg import FlightState, Waypoint
+from rcl_interfaces.srv import SetParametersAtomically
+from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile, qos_profile_sensor_data
 from std_srvs.srv import Trigger
 
@@ -76,11 +78,11 @@ class User(Client):
 class Pilot(User):
     """A user whose drone obeys `cmd_vel`, a little late, once `obeys` is set."""
 
-    def __init__(self):
+    def __init__(self, namespace=""):
         self.obeys, self.velocity, self._moved = False, np.zeros(3), time.monotonic()
-        self.command, self.track = np.zeros(3), []
+        self.command, self.turning, self.track = np.zeros(3), 0.0, []
         self.setpoints = []  # each with when it came
-        super().__init__()
+        super().__init__(namespace)
         self.states = self.listen(FlightState, "flight_state", LATCHED)
         self._reports = self.listen(DiagnosticArray, "/diagnostics")
         self._goals = self.node.create_publisher(PoseStamped, "goal_pose", 1)
@@ -112,16 +114,24 @@ class Pilot(User):
         ours = (s for s in statuses if s.hardware_id == self.namespace and s.name.endswith(part))
         return next(ours, DiagnosticStatus())
 
-    def call(self, service):
-        client = self.node.create_client(Trigger, service)
+    def call(self, service, kind=Trigger, **fields):
+        client = self.node.create_client(kind, service)
         assert client.wait_for_service(30)
-        asked = client.call_async(Trigger.Request())
+        asked = client.call_async(kind.Request(**fields))
         eventually(asked.done)
         return asked.result()
+
+    def set(self, **values):
+        parameters = [
+            Parameter(name, value=value).to_parameter_msg() for name, value in values.items()
+        ]
+        service = "offload_planner/set_parameters_atomically"
+        return self.call(service, SetParametersAtomically, parameters=parameters).result
 
     def _on_setpoint(self, setpoint):
         linear = setpoint.twist.linear
         self.command = np.array([linear.x, linear.y, linear.z])
+        self.turning = setpoint.twist.angular.z
         self.setpoints.append((time.monotonic(), self.command))
 
     def _publish_odometry(self):

@@ -16,15 +16,16 @@ from map_monitor.sensed_layer import Scan
 from map_monitor.sensors import Sensors
 from map_monitor.settings import SensorSettings
 from offload_core.cancellation import Cancellation
-from offload_flight.follower import STOP, Follower, Vouch
+from offload_flight.follower import Follower
 from offload_flight.goal import Goal, Leg, Waypoint
 from offload_flight.legs import plan_leg
 from offload_flight.pose_track import PoseTrack
 from offload_flight.settings import FlightSettings, PoseSettings
 from offload_flight.supervisor import Supervisor, World
+from offload_flight.vehicles.velocity import VelocityVehicle
 
 STEP, HULL, RANGE = 0.05, 0.15, 8.0
-LEVEL = (0.0, 0.0, 0.0, 1.0)
+STOP, LEVEL = (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 1.0)
 
 
 def beams(bearings=np.arange(0, 360, 2.0), elevations=(-12, -6, 0, 6, 12)):  # noqa: B008
@@ -92,11 +93,16 @@ class Heard:
     on_vouch: object
     statuses: list = field(default_factory=list)
     plans: list = field(default_factory=list)
+    trajectories: list = field(default_factory=list)
     arrivals: list = field(default_factory=list)
     revision: object = None
 
     def vouch(self, vouch):
         self.on_vouch(vouch)
+
+    def track(self, setpoint, frame):
+        if setpoint and (not self.trajectories or setpoint.trajectory is not self.trajectories[-1]):
+            self.trajectories.append(setpoint.trajectory)
 
     def report(self, status, plan, revision):
         if not self.statuses or status[:2] != self.statuses[-1][:2]:
@@ -123,6 +129,7 @@ class Sim:
         assert not settings
         self.boxes, self.size, self.resolution, self.lidar = list(boxes), size, resolution, lidar
         self.position, self.velocity, self.command = tuple(map(float, start)), STOP, STOP
+        self.yaw, self.turning = 0.0, 0.0
         self.lag, self.scan_every, self.frame = 0.25, 2, "map"
         self.pose_error, self.poses_come, self.frozen = STOP, True, False
         self.planning_seconds, self.sabotage = 0.0, lambda leg: leg
@@ -131,7 +138,7 @@ class Sim:
         self.sensors = Sensors(self.maps, sensing, self.clock)
         self.sensors.change_frame("map", None)
         self.poses = PoseTrack("the pose", posing, self.clock)
-        self.follower = Follower(self.settings)
+        self.follower = Follower(VelocityVehicle(self._on_command), lambda _: self.poses.fix())
         self._jobs, self._steps = [], 0
         self.restart()
         self.publish_map()
@@ -140,9 +147,7 @@ class Sim:
     def restart(self):
         """Make a new supervisor, as when the planner's process starts."""
         name = self._steps + 1
-        self.heard = Heard(
-            lambda vouch: self.follower.accept(vouch or Vouch("", []), name, self.clock.time)
-        )
+        self.heard = Heard(lambda vouch: self.follower.accept(vouch, name, self.clock.time))
         world = World(self.clock, self.maps, self.sensors, lambda _: self.poses.fix(), self._submit)
         self.supervisor = Supervisor(world, self.settings, self.heard, lambda: None)
 
@@ -215,22 +220,24 @@ class Sim:
         self._steps += 1
         if self.poses_come:
             reported = tuple(a + b for a, b in zip(self.position, self.pose_error, strict=True))
-            self.poses.add("map", self.clock.ros_time(), reported, LEVEL)
+            facing = 0.0, 0.0, math.sin(self.yaw / 2), math.cos(self.yaw / 2)
+            self.poses.add("map", self.clock.ros_time(), reported, facing)
         if not self.frozen:
             if self.lidar is not None and self._steps % self.scan_every == 0:
                 self._scan()
             self._finish_jobs()
             self.supervisor.tick()
-        try:
-            self.command = self.follower.velocity(self.poses.fix().position, self.clock.time)
-        except PlanningError:
-            self.command = STOP
+        self.follower.steer(self.clock.time)
+
+    def _on_command(self, velocity, yaw_rate):
+        self.command, self.turning = velocity, yaw_rate
 
     def _move(self):
         change = [(c - v) / self.lag for c, v in zip(self.command, self.velocity, strict=True)]
         scale = STEP * min(1.0, 4.0 / (math.hypot(*change) or 1.0))  # 4 m/s² at most
         self.velocity = tuple(v + a * scale for v, a in zip(self.velocity, change, strict=True))
         self.position = _moved(self.position, self.velocity)
+        self.yaw += self.turning * STEP
         self.track.append(self.position)
         for box in self.boxes:
             if box.velocity != STOP:
@@ -238,7 +245,9 @@ class Sim:
 
     def _scan(self):
         boxes = np.array([(*box.low, *box.high) for box in self.boxes], float).reshape(-1, 6)
-        metres = ranges(np.array(self.position), self.lidar, boxes)
+        cos, sin = math.cos(self.yaw), math.sin(self.yaw)
+        turn = np.array([(cos, sin, 0), (-sin, cos, 0), (0, 0, 1)])
+        metres = ranges(np.array(self.position), self.lidar @ turn, boxes)
         points = self.lidar[metres < RANGE] * metres[metres < RANGE, None]
         try:
             pose = self.poses.at(self.clock.ros_time())

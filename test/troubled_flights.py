@@ -66,7 +66,7 @@ class TroubledFlight:
                     faults.append(f"touched {box} at {sim.position}, {now:.2f} s")
                 (touching.add if gap <= 0 else touching.discard)(box)
             claims_to_fly = sim.state == "flying" and not sim.frozen
-            is_still = claims_to_fly and math.hypot(*sim.velocity) < 0.02
+            is_still = claims_to_fly and math.hypot(*sim.velocity, sim.turning) < 0.02
             still_since = (still_since or now) if is_still else None
             if not sim.reason or (still_since and now - still_since > 1.0):
                 faults.append(f"still without a reason at {sim.position}, {now:.2f} s")

@@ -14,6 +14,7 @@ from offload_interfaces.action import PlanMission, PlanPath
 from offload_interfaces.msg import Waypoint
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import PointCloud2, PointField
+from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from grid_planner import Grid, InvalidMap
 from offload_core.cancellation import Cancellation
@@ -43,7 +44,7 @@ def shared_pilot():
 @pytest.fixture
 def pilot(shared_pilot):
     assert shared_pilot.call("stop").success
-    shared_pilot.obeys, shared_pilot.clock_offset = False, 0.0
+    shared_pilot.obeys, shared_pilot.clock_offset, shared_pilot.yaw = False, 0.0, 0.0
     shared_pilot.position, shared_pilot.velocity = START, np.zeros(3)
     eventually(lambda: shared_pilot.speed == 0)
     eventually(lambda: messages.points_of(shared_pilot.plan(None).path)[:1].tolist() == [[*START]])
@@ -74,6 +75,27 @@ def test_navigate_lasts_the_whole_flight_and_reports_each_waypoint(pilot):
     flying = [each.state for each in told if each.state.state == "flying"]
     assert (flying[0].waypoint, flying[-1].waypoint) == (0, 1)
     assert flying[0].distance_left > 2.5 > flying[-1].distance_left
+
+
+def test_the_trajectory_is_published_and_limits_and_the_policy_are_set_while_running(pilot):
+    trajectories = pilot.listen(MultiDOFJointTrajectory, "trajectory", LATCHED)
+
+    def top_speed():
+        points = trajectories[-1].points if trajectories else []
+        return round(max((point.velocities[0].linear.x for point in points), default=0), 6)
+
+    pilot.yaw = 0.5
+    under_way(pilot)
+    eventually(lambda: top_speed() == 1.5 and pilot.turning < -0.5)
+    end = trajectories[-1].points[-1].transforms[0].translation
+    assert (end.x, end.y, end.z, trajectories[-1].header.frame_id) == (*GOAL, "map")
+    assert pilot.set(speed=2, policy="race").successful
+    eventually(lambda: top_speed() == 2 and pilot.diagnosis("policy").message == "race")
+    assert "from 0.01 to 30" in pilot.set(speed=-1.0).reason
+    assert "one of adaptive" in pilot.set(policy="best", speed=1.0).reason
+    assert not pilot.set(robot_radius=0.1).successful and top_speed() == 2
+    assert pilot.set(speed=1.5, policy="adaptive").successful and pilot.call("stop").success
+    eventually(lambda: not trajectories[-1].points and pilot.turning == 0)
 
 
 def test_pause_resume_stop_and_cancel(pilot):

@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 import grid_planner as gp
 from grid_planner import Grid
 from offload_core import codes
-from offload_flight.follower import STOP
 from offload_flight.goal import Waypoint
 from offload_flight.polyline import Polyline
-from simulated import Box, Sim, beams, wall
+from simulated import STOP, Box, Sim, beams, wall
 from troubled_flights import TroubledFlight
 
 GOAL = (11, 4, 1.5)
@@ -65,7 +64,7 @@ def test_a_flight_plans_flies_and_arrives():
     assert states(sim) == ["planning", "flying", "arrived"]
     flying = sim.heard.statuses[1]
     assert flying.distance_left == pytest.approx(Polyline(sim.heard.plans[0].points).length)
-    assert flying.time_left == pytest.approx(flying.distance_left / 1.5)
+    assert flying.time_left == pytest.approx(sim.heard.trajectories[0].duration)
     assert sim.heard.plans[-1] is None and sim.least_gap() > 0.25
 
 
@@ -413,3 +412,11 @@ def test_a_sensed_point_blocks_only_paths_near_its_height():
     sim.go((8, 4, 2.6), (2, 4, 2.6))
     sim.run(20)
     assert sim.state == "waiting" and sim.least_gap() > 0.25
+
+
+def test_ground_that_is_sensed_a_little_above_the_drone_does_not_keep_it_down():
+    ring = [(0.6, 3.6, 1.4, 3.7), (0.6, 4.3, 1.4, 4.4)]
+    tufts = [Box((x, y, 0), (p, q, 0.06), mapped=False) for x, y, p, q in ring]
+    sim = Sim(tufts, start=(1, 4, 0.01), lidar=SIXTEEN, robot_radius=0.5)
+    sim.go(GOAL)
+    assert sim.finish(20).error is None

@@ -14,6 +14,7 @@ from std_msgs.msg import Header
 from grid_planner import Grid, Planner
 from offload_core.ros import messages
 from offload_core.ros.subscriptions import LATCHED
+from offload_core.transforms import yaw_of
 from ros_support import Pilot, User
 from support import eventually, walled
 
@@ -52,7 +53,9 @@ def test_nav2_clients_get_dense_paths_and_nav2s_codes(user):
         points = messages.points_of(result.path)
         assert Planner(walled()).is_safe(points) and points[-1].tolist() == [9, 1, 0]
         assert max(map(math.dist, points, points[1:])) <= 0.1 + 1e-9
-        yaws = [messages.yaw_of(each.pose.orientation) for each in result.path.poses[:-1]]
+        yaws = [
+            yaw_of(messages.quaternion_of(each.pose.orientation)) for each in result.path.poses[:-1]
+        ]
         assert yaws == pytest.approx(np.arctan2(*np.diff(points, axis=0).T[1::-1]))
     faults = {
         2: (None, (9, 1)),
@@ -103,7 +106,9 @@ def test_poses_come_through_tf(user):
     assert messages.points_of(result.path)[[0, -1]] == pytest.approx(
         np.array([[3, 1, 0], [9, 2, 0]])
     )
-    assert messages.yaw_of(result.path.poses[-1].pose.orientation) == pytest.approx(math.pi / 2)
+    assert yaw_of(messages.quaternion_of(result.path.poses[-1].pose.orientation)) == pytest.approx(
+        math.pi / 2
+    )
     assert user.plan(frame="camera").error_code == PlanPath.Result.TF_ERROR
     moving.clear()
     assert "pose_timeout" in user.until(PlanPath.Result.NO_POSE, None).error_msg

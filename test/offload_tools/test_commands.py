@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -14,7 +15,7 @@ from grid_planner import Planner
 from offload_planner.policies.classifiers import Classifier
 from offload_tools.cli import COMMANDS
 from offload_tools.emulation.server_process import free_port
-from support import DATA, Running, needs_data, offload, save_map, walled
+from support import DATA, Running, needs_data, offload, point_clearances, save_map, walled
 
 ENDS = ("--start", 1, 1, "--goal", 9, 1)
 
@@ -142,3 +143,17 @@ def test_reproduce(tmp_path, paper, row):
     assert offload("reproduce", paper, "--quick", "--out", tmp_path).returncode == 0
     assert row in (tmp_path / f"{paper}.md").read_text()
     assert Image.open(tmp_path / f"{paper}.png").width > 600
+
+
+def test_plan_gives_a_flights_duration_and_clearance_and_saves_its_trajectory(tmp_path):
+    (stops := tmp_path / "stops.csv").write_text("x,y\n1,1\n2,6\n9,1\n")
+    limits = "--speed", 3, "--acceleration", 2, "--trajectory", (file := tmp_path / "t.csv")
+    done = offload("plan", save_map(walled(), tmp_path), "--waypoints", stops, *limits, "--json")
+    result, rows = json.loads(done.stdout), np.loadtxt(file, delimiter=",", skiprows=1)
+    assert file.read_text().startswith("t,x,y,z,vx,vy,vz,ax,ay,az,yaw\n0,1,1,0,0,0,0,0,0,0,1.")
+    assert np.allclose(np.diff(rows[:, 0]), 0.02) and 0 <= rows[-1, 0] - result["duration"] < 0.02
+    assert rows[-1, 1:10].tolist() == [9, 1, *[0] * 7]
+    assert 2.5 < np.hypot(*rows[:, 4:6].T).max() <= 3 + 1e-8
+    assert np.hypot(*(rows[:, 1:3] - (2, 6)).T).min() < 0.13
+    least = point_clearances(walled(), rows[:, 1:3]).min()
+    assert result["min_clearance"] == pytest.approx(least, abs=0.002) and least >= 0.35

@@ -101,6 +101,10 @@ class SensedLayer:
         store = self._store
         return Sensed.of_sorted(store.boxes[store.unwatched < _IN_VIEW_SECONDS])
 
+    def view_of(self, sensor: str) -> SensorView | None:
+        """What has been learned of one sensor's view. Any thread may ask."""
+        return self._views.get(sensor)
+
     def move(self, transform: Array | None) -> None:
         """Take everything into another frame, or forget it if there is no transform."""
         corners = self._store.boxes.reshape(-1, 3)
@@ -109,10 +113,9 @@ class SensedLayer:
             self.add(Scan(corners, transform, None, None), 0.0)
 
     def _view(self, sensor: str) -> SensorView:
-        view = self._views.pop(sensor) if sensor in self._views else SensorView.blank()
-        self._views[sensor] = view
-        if len(self._views) > _MAX_SENSORS:
-            del self._views[next(iter(self._views))]
+        view = self._views.get(sensor) or SensorView.blank()
+        others = [each for each in self._views.items() if each[0] != sensor]
+        self._views = dict([*others, (sensor, view)][-_MAX_SENSORS:])
         return view
 
     def _bound(self) -> None:

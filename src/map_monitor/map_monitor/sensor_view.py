@@ -39,6 +39,10 @@ class SensorView(NamedTuple):
         images = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
         return SensorView(np.zeros(shape, np.bool_), *images, np.array([_LONGEST_BLIND, 0.0]))
 
+    def is_all_round(self) -> bool:
+        """Whether returns have come from both ways along two of its axes."""
+        return bool(self.beams.any(axis=(1, 2)).reshape(3, 2).all(axis=1).sum() >= 2)
+
 
 @inlined
 def moved(transform: Array, point: Vector) -> Vector:

@@ -11,12 +11,14 @@ from grid_planner.compiled import Array
 from grid_planner.maps.sensed import Sensed
 from map_monitor.keeper import MapKeeper
 from map_monitor.sensed_layer import Scan, SensedLayer
+from map_monitor.sensor_view import SensorView
 from map_monitor.settings import SensorSettings
 from offload_core.clock import Clock
 from offload_core.codes import SensorFault
 
 _STREAM_SECONDS, _STREAM_CLOUDS = 0.9, 3  # fewer clouds, or for less long, are only reports
 _MAX_SOURCES = 64
+_LEAST_RANGE = 5.0  # metres that a sensor is trusted to see, before it has shown more
 _log = logging.getLogger(__name__)
 
 
@@ -90,6 +92,18 @@ class Sensors:
         """Only those sensed things whose place a sensor can see now."""
         return self._layer.in_view()
 
+    def reach(self) -> float:
+        """The whole metres within which a sensor would see an obstacle; infinite with no sensor."""
+        if not (views := self._streaming()):
+            return math.inf
+        seen = max(view.span[1] if view else 0.0 for view in views)
+        return self._settings.sensor_range or max(math.floor(seen), _LEAST_RANGE)
+
+    def sees_all_round(self) -> bool:
+        """Whether it makes no difference to what is sensed which way the drone faces."""
+        views = self._streaming()
+        return not views or any(view and view.is_all_round() for view in views)
+
     def check(self) -> None:
         """Raise `SensorFault` if something may be there that the drone has not been told of."""
         now, timeout = self._clock.now(), self._settings.sensor_timeout
@@ -105,6 +119,12 @@ class Sensors:
                     )
         if self._settings.require_sensor and now - self._heard > timeout:
             raise SensorFault("require_sensor is on, but no clouds are coming on `obstacles`")
+
+    def _streaming(self) -> list[SensorView | None]:
+        with self._lock:
+            is_required = self._settings.require_sensor
+            names = [name for name, each in self._sources.items() if each.streams or is_required]
+        return [self._layer.view_of(name) for name in names]
 
     def _source(self, name: str, now: float) -> _Source:
         if name not in self._sources and len(self._sources) >= _MAX_SOURCES:

@@ -41,6 +41,10 @@ class SensorSettings(Settings, frozen=True):
     sensor_pose: Annotated[
         tuple[float, ...], about("Where it is on the drone: x, y, z, and perhaps roll, pitch, yaw")
     ] = ()
+    sensor_range: Annotated[
+        float,
+        about("The drone can always stop within this; 0 is as far as it has seen", "m", 0, 1e4),
+    ] = 0.0
     sensor_timeout: Annotated[
         float, about("A sensor that is silent for this long stops the drone", "s", 0.01, 3600)
     ] = 1.0

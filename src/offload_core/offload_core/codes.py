@@ -32,6 +32,10 @@ class SensorFault(PlanningError):
     """Clouds are missing, or cannot be used."""
 
 
+class VehicleFault(PlanningError):
+    """The autopilot is silent, unhealthy, or does not do as it is told."""
+
+
 class InvalidRequest(PlanningError, ValueError):
     """A request or a message is malformed, or past a stated limit."""
 
@@ -83,6 +87,7 @@ CODES: dict[type[PlanningError], int] = {
     UnknownMap: 258,
     SensorFault: 259,
     UnsupportedJob: 260,
+    VehicleFault: 261,
 }
 _log = logging.getLogger(__name__)
 _KINDS = {code: kind for kind, code in CODES.items()}

@@ -25,6 +25,12 @@ def rotation_of(quaternion: Sequence[float]) -> Rotation:
     return Rotation.from_quat(quaternion if any(quaternion) else (0, 0, 0, 1))
 
 
+def yaw_of(quaternion: Sequence[float]) -> float:
+    """An orientation's yaw, in radians anticlockwise from x."""
+    x, y, _ = rotation_of(quaternion).apply((1, 0, 0))
+    return math.atan2(y, x)
+
+
 def matrix_of(position: Sequence[float] | Array, rotation: Rotation) -> Array:
     """The transform that turns by a rotation, and then moves to a position."""
     matrix = np.eye(4)

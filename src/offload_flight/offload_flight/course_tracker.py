@@ -17,9 +17,9 @@ from offload_flight.settings import FlightSettings
 LEGS_AHEAD = 32  # that are kept planned and checked
 STANDOFF = 0.25  # metres short of a block at which the drone stops
 CLOSE_ENOUGH = 0.05  # metres from the end of a stretch
-LEAST_ROOM, _MAX_ROOM = 0.1, 0.5  # metres that the drone may stray
+LEAST_ROOM = 0.1  # metres that the drone may stray
 _AT_REST = 0.2  # m/s
-_MAX_VOUCHED, _TRAIL_POINTS = 128, 400
+_TRAIL_POINTS = 400
 _log = logging.getLogger(__name__)
 
 
@@ -37,13 +37,13 @@ class CourseTracker:
         validator: Validator,
         fix: Fix,
     ) -> None:
-        self._settings, self._heights, self._hull = settings, heights, hull
+        self.settings, self._heights, self.hull = settings, heights, hull
         self.validator, self.fix = validator, fix
         self.course: Course | None = None
         self.abandoned: Course | None = None  # the one that it left, whose later legs still serve
         self.blocked_at = math.inf
         self.flown = 0.0  # along all its courses
-        self._in_ground = 0.0
+        self.in_ground = 0.0  # where the course leaves the voxel that the drone stood on
         self._checked: tuple[object, ...] = ()
         self._trail: collections.deque[Point] = collections.deque(maxlen=_TRAIL_POINTS)
 
@@ -52,32 +52,48 @@ class CourseTracker:
         """Whether the drone is as good as still."""
         return self.fix.speed < _AT_REST
 
+    @property
+    def is_in_ground(self) -> bool:
+        """Whether the drone is still in the voxel that it stood on."""
+        return self.course is not None and self.course.done < self.in_ground
+
     def take(self, course: Course | None, in_ground: float | None = None) -> None:
         """Watch that course. It goes on from the present one, unless `in_ground` is given."""
         flown = self.course.done if self.course else 0.0
-        self._in_ground = self._in_ground - flown if in_ground is None else in_ground
+        self.in_ground = self.in_ground - flown if in_ground is None else in_ground
         self.course, self.abandoned = course, None
         self.check()
 
-    def update(self, validator: Validator, fix: Fix) -> None:
-        """Move along the course with the drone, or abandon it if the drone is no longer on it."""
+    def update(self, validator: Validator, fix: Fix, along: float | None) -> None:
+        """Move along the course with the drone, or abandon it if the drone is no longer on it.
+
+        `along` is the drone's place, if it is on a trajectory, which may cut the course's corners.
+        """
         last, self.fix, self.validator = self.fix, fix, validator
         if (course := self.course) is None:
             return
-        moved = math.dist(last.position, fix.position)
-        most = min(course.done + 2 * moved + LEAST_ROOM, self.next_halt())
-        done = course.path.progress(fix.position, course.done, most)
-        if done > course.done:
+        moved, done = math.dist(last.position, fix.position), along
+        if done is None:
+            done = course.path.progress(
+                fix.position, course.done, course.done + 2 * moved + LEAST_ROOM
+            )
+        if (done := min(done, self.next_halt())) > course.done:
             self._trail.extend(course.path.between(course.done, done)[1:])
             self.flown, course.done = self.flown + done - course.done, done
         self.check()
-        astray = math.dist(course.place, fix.position)
         # While the flight was held, someone else may have flown the drone past a waypoint.
-        was_moved = fix.jumps != last.jumps or moved > self._settings.max_deviation + 2 * last.speed
-        if was_moved or not self._can_rejoin(course, astray):
-            _log.info("The drone is %.1f m off its path; planning from where it is", astray)
-            self.course, self.abandoned = None, course
-            self._trail.clear()
+        most = self.settings.max_deviation
+        was_moved = fix.jumps != last.jumps or moved > most + 2 * last.speed
+        if was_moved or (along is None and math.dist(course.place, fix.position) > most):
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Leave the course, so that the drone stops and a new one is planned from where it is."""
+        assert self.course is not None
+        astray = math.dist(self.course.place, self.fix.position)
+        _log.info("The drone is %.1f m off its path; planning from where it is", astray)
+        self.course, self.abandoned = None, self.course
+        self._trail.clear()
 
     def check(self) -> None:
         """Find the first block on what is left of the course, unless nothing has changed."""
@@ -85,7 +101,7 @@ class CourseTracker:
         if course is None or self._checked == (course, validator, len(course.stops)):
             return
         self._checked = course, validator, len(course.stops)
-        first = max(course.done, self._in_ground)
+        first = max(course.done, self.in_ground)
         points = course.path.between(first, max(_horizon(course), first))
         self.blocked_at = first + validator.safe_length(points, self._heights[:2])
 
@@ -107,30 +123,22 @@ class CourseTracker:
         halts = (stop.along for stop in self._stops() if stop.leg.halts or stop.leg.meets_edge)
         return next(halts, _horizon(self.course))
 
-    def stretch(self) -> list[Point]:
-        """What may be flown now, up to a block or a halt; empty if the drone is already there."""
-        if (course := self.course) is None:
-            return []
-        end = min(self.clear_until(), self.next_halt())
-        first = course.stops[0] if course.stops else None
-        is_arriving = first and end >= first.along and not first.leg.meets_edge
-        if end - course.done < CLOSE_ENOUGH and not is_arriving:
-            return []
-        return course.path.between(course.done, end)[:_MAX_VOUCHED]
+    def way_end(self) -> float:
+        """Where what may be flown now ends: at a block, or at a halt."""
+        return min(self.clear_until(), self.next_halt())
 
-    def room(self) -> float:
-        """How far the drone may stray over the next part of the course, without touching."""
-        assert self.course is not None
-        done, settings = self.course.done, self._settings
-        ahead = min(done + 0.5 + settings.stopping_distance(self.fix.speed), self.clear_until())
-        points = self.course.path.between(done, ahead)
-        room = self.validator.clearance(points, self._hull + _MAX_ROOM) - self._hull
-        return min(max(room, LEAST_ROOM), settings.max_deviation)
+    def has_way_ahead(self) -> bool:
+        """Whether there is anything to fly, short of that."""
+        if (course := self.course) is None:
+            return False
+        end, first = self.way_end(), course.stops[0] if course.stops else None
+        is_arriving = first is not None and end >= first.along and not first.leg.meets_edge
+        return end - course.done >= CLOSE_ENOUGH or is_arriving
 
     def commitment(self, planning_seconds: float) -> float:
         """The place from which a new leg can take over: past planning it, and then braking."""
         assert self.course is not None
-        settings, speed = self._settings, 0.0 if self.at_rest else self.fix.speed
+        settings, speed = self.settings, 0.0 if self.at_rest else self.fix.speed
         seconds = 1.5 * planning_seconds + 0.1
         top = min(speed + 2 * settings.acceleration * seconds, settings.speed)
         lead = settings.stopping_distance(speed) + top * seconds
@@ -138,7 +146,7 @@ class CourseTracker:
 
     def lead_in(self, planning_seconds: float) -> Course | None:
         """The stretch in which a moving drone could stop, for another course to begin with."""
-        if self.course is None or self.at_rest or not self.stretch():
+        if self.course is None or self.at_rest or not self.has_way_ahead():
             return None
         end = min(self.commitment(planning_seconds), self.next_halt())
         return Course(self.course.path.between(self.course.done, end))
@@ -153,13 +161,6 @@ class CourseTracker:
 
     def _stops(self) -> list[Stop]:
         return list(itertools.islice(self.course.stops, LEGS_AHEAD)) if self.course else []
-
-    def _can_rejoin(self, course: Course, astray: float) -> bool:
-        if astray > self._settings.max_deviation:
-            return False
-        if astray <= LEAST_ROOM or course.done < self._in_ground or astray <= self.room():
-            return True
-        return self.validator.allows(self.fix.position, course.place)
 
 
 def _horizon(course: Course) -> float:

@@ -28,7 +28,7 @@ class Leg(NamedTuple):
     points: Sequence[Point]
     planned_by: str
     seconds: float  # that planning took
-    in_ground: float = 0.0  # metres at its start that lie in the voxel which the drone stands on
+    in_ground: float = 0.0  # metres at its start that the map or the sensors put in the ground
     meets_edge: bool = False  # it only goes as far toward its waypoint as the map did
     halts: bool = False  # the drone stops at its end
 
@@ -42,6 +42,8 @@ class Goal(NamedTuple):
     return_home: bool = False
     urgent: bool = False
     tolerance: float = 0.0  # metres by which a waypoint that cannot be reached may be moved
+    take_off: bool = False  # an autopilot on the ground may be armed
+    land: bool = False
     keeps_height: bool = False  # fly at the present height, whatever the waypoints' z
     first_is_start: bool = False  # so if the first waypoint is on the ground, fly to above it
     # Legs to the first waypoints that are being planned already. If that fails, so does the flight.

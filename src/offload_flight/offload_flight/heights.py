@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from grid_planner import GoalOutsideMap, PlannerSettings, StartBlocked
+from grid_planner import GoalBlocked, GoalOutsideMap, PlannerSettings, StartBlocked
+from grid_planner.maps.sensed import NOTHING_SENSED
 from grid_planner.search.ends import text_of
 from grid_planner.validator import Validator
 from map_monitor.keeper import MapState
@@ -14,6 +15,7 @@ from offload_flight.polyline import Point
 MAX_CLIMB = 120.0  # metres above the start, on a flat map with no ceiling set
 _ON_GROUND = 0.2  # metres
 _UNDER_OBSTACLE = 0.1  # metres that a climb stops short of what blocks it
+_LOWEST_TAKEOFF = 0.5  # metres
 _INSIDE = 1e-6  # metres
 _UNSET = PlannerSettings()
 
@@ -27,14 +29,17 @@ class Heights(NamedTuple):
     takeoff: float  # metres that a flight climbs from the ground
 
     @staticmethod
-    def of_flight(state: MapState, start: Point, takeoff: float) -> Heights:
-        """The limits of a flight from there."""
+    def of_flight(
+        state: MapState, start: Point, takeoff: float, *, landed: bool = False
+    ) -> Heights:
+        """The limits of a flight from there, where the drone may be known to have `landed`."""
         floor, ceiling = state.planner.settings.floor, state.planner.settings.ceiling
         if state.planner.grid.flat:
             floor = min(0.0, start[2], ceiling) if floor == _UNSET.floor else floor
             if ceiling == _UNSET.ceiling:
                 ceiling = max(0.0, start[2], floor) + MAX_CLIMB
-        return Heights(floor, ceiling, min(state.planner.grid.origin[2], start[2]), takeoff)
+        ground = start[2] if landed else min(state.planner.grid.origin[2], start[2])
+        return Heights(floor, ceiling, ground, takeoff)
 
     def check(self, name: str, point: Point) -> None:
         """Raise `GoalOutsideMap` if a waypoint is under the floor or over the ceiling."""
@@ -72,16 +77,40 @@ class Heights(NamedTuple):
         lowest = min(cruise, start[2] + 2 * _ON_GROUND)
         return self._within(validator, min(cruise, max(wanted, lowest)))
 
+    def lift_off(self, validator: Validator, start: Point) -> float:
+        """The z to which an autopilot takes off. It cannot stop just above the ground."""
+        return self._within(validator, start[2] + max(self.takeoff, _LOWEST_TAKEOFF))
+
+    def check_way_down(self, mapped: Validator, validator: Validator, point: Point) -> None:
+        """Raise `GoalBlocked` unless a drone can land straight down, by the map and its sensors.
+
+        They see the ground too, so what is within `obstacle_band` of that cannot be told from it.
+        """
+        grid, end = mapped.grid, self.ground + validator.band
+        if not grid.flat:
+            bottom = mapped.heights[0] + _INSIDE
+            end = max(point[2] - mapped.safe_length([point, (*point[:2], bottom)]), bottom)
+            beneath = end - mapped.sensed_radius - grid.resolution / 2
+            if beneath > bottom and mapped.is_in_free_cell((*point[:2], beneath)):
+                raise GoalBlocked("the way down passes too near the edge of an obstacle")
+        end += 2 * _ON_GROUND
+        if point[2] > end and not validator.allows(point, (*point[:2], end)):
+            raise GoalBlocked("the way down is not clear")
+
     def climb(self, validator: Validator, start: Point, height: float) -> tuple[Point, float]:
         """The end of a vertical line toward that height, as far as it is clear.
 
-        Also the metres of it that lie in the voxel which the drone stands on, since a map cannot
-        show where in that voxel the ground is. Raises `StartBlocked` if it must end out of bounds.
+        Also the metres of it that lie in the ground, since neither a voxel nor a sensor shows just
+        where that ends. Raises `StartBlocked` if it must end out of bounds.
         """
         if height == start[2]:
             return start, 0.0
         base = (*start[:2], _top_of_ground(validator, start))
         height = height if base == start else max(height, base[2])
+        if height > base[2] and len(validator.sensed.boxes) and self.is_on_ground(validator, start):
+            # A sensor sees the ground too, and puts some of it a little above the drone.
+            above = (*start[:2], max(min(start[2] + _ON_GROUND, height), base[2]))
+            base = above if validator.with_sensed(NOTHING_SENSED, 0).allows(base, above) else base
         clear = validator.safe_length([base, (*start[:2], height)])
         if clear < abs(height - base[2]) - _INSIDE:
             height = base[2] + math.copysign(max(clear - _UNDER_OBSTACLE, 0), height - base[2])

@@ -11,6 +11,7 @@ from grid_planner.search.ends import locate
 from map_monitor.keeper import MapState
 from offload_core.backend import MAX_WAYPOINTS
 from offload_core.codes import InvalidRequest, NoWaypoints
+from offload_core.transforms import yaw_of
 from offload_flight.goal import Goal, Waypoint
 from offload_flight.heights import Heights
 from offload_flight.polyline import Point
@@ -24,7 +25,9 @@ class Itinerary:
     Raises a `PlanningError` as it is made, if the goal can never be flown from that start.
     """
 
-    def __init__(self, goal: Goal, state: MapState, heights: Heights, start: Point) -> None:
+    def __init__(
+        self, goal: Goal, state: MapState, heights: Heights, start: Point, *, has_autopilot: bool
+    ) -> None:
         waypoints = list(goal.waypoints(state.frame))
         check_waypoint_count(len(waypoints))
         cruise = heights.cruise(state.validator, start)
@@ -37,6 +40,9 @@ class Itinerary:
                 waypoints[0] = waypoints[0]._replace(position=top)
         if goal.return_home:
             waypoints.append(Waypoint((*start[:2], cruise), name="home"))
+        if goal.land:  # the autopilot flies the last of the way down
+            top = heights.approach(state.validator, waypoints[-1].position)
+            waypoints[-1] = waypoints[-1]._replace(position=top)
         may_be_outside = state.planner.settings.allow_unknown or goal.skip_blocked or goal.tolerance
         for index, (position, _, _, dwell, _) in enumerate(waypoints):
             name = name_of(waypoints, index)
@@ -47,6 +53,10 @@ class Itinerary:
             if not (may_be_outside and all(map(math.isfinite, position))):
                 locate(state.planner.grid, position, name.removeprefix("the "), GoalOutsideMap)
             heights.check(name, position)
+            if waypoints[index].use_yaw:
+                yaw_of(waypoints[index].orientation)  # it raises if that is not finite
+            if has_autopilot and heights.approach(state.validator, position) != position:
+                raise InvalidRequest(f"{name} is on the ground, where only `land` takes a drone")
 
         self.waypoints = waypoints
         self.index = 0  # of the one that the drone is bound for
@@ -71,6 +81,11 @@ class Itinerary:
         """Whether the drone stops at a waypoint, rather than passing through."""
         waypoint = self.waypoints[index]
         return bool(waypoint.dwell) or waypoint.use_yaw or index == len(self.waypoints) - 1
+
+    def yaw_at(self, index: int) -> float | None:
+        """The way that the drone must face at a waypoint, if that says."""
+        waypoint = self.waypoints[index]
+        return yaw_of(waypoint.orientation) if waypoint.use_yaw else None
 
     def reach(self, end: Point, now: float) -> Waypoint:
         """Go on from the next waypoint, whose leg ended there."""

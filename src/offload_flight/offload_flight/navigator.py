@@ -5,30 +5,53 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from grid_planner import GoalBlocked, GoalOutsideMap, NoPath, PlanningError, StartBlocked
+from grid_planner.trajectory.yaw import wrapped
 from grid_planner.validator import Validator
 from map_monitor.keeper import MapState
 from map_monitor.sensors import Sensors
 from offload_core.cancellation import Cancellation
 from offload_flight.course import Course, Stop
 from offload_flight.course_tracker import CLOSE_ENOUGH, LEAST_ROOM, LEGS_AHEAD, CourseTracker
-from offload_flight.follower import Vouch
 from offload_flight.goal import Goal, Leg, Plan, Waypoint
+from offload_flight.guidance import Guidance
 from offload_flight.heights import Heights
 from offload_flight.itinerary import Itinerary
 from offload_flight.legs import LegRequest
+from offload_flight.polyline import Point
 from offload_flight.pose_track import Fix
 from offload_flight.replanner import Need, Replanner, may_be_bettered
 from offload_flight.settings import FlightSettings
+from offload_flight.vehicles.vehicle import Phase, VehicleState
 
 _HULL_SHARE = 0.6  # of robot_radius, that the hull is taken to fill if body_radius is less
 _SETTLE_SECONDS = 1.0  # for which it tries to get right up to a waypoint
+_FACING = math.radians(3)
+_LEAST_CLIMB = 0.4  # metres
 _REST_SECONDS = 2.0  # the longest that it waits to come to rest before it plans from where it is
 _SKIP_SECONDS = 2.0
 _LOOK_SECONDS, _LOOK_METRES = 1.0, 4.0
 _UNREACHABLE = GoalBlocked, GoalOutsideMap, NoPath
 _log = logging.getLogger(__name__)
+
+
+class Senses(NamedTuple):
+    """What is known at one tick, and the settings that are in effect for it."""
+
+    map: MapState
+    fix: Fix
+    vehicle: VehicleState
+    settings: FlightSettings
+
+
+class LeadIn(NamedTuple):
+    """What one goal hands to the next, so that the drone need not stop between them."""
+
+    frame: str
+    course: Course
+    guidance: Guidance
 
 
 class Navigator:
@@ -40,24 +63,30 @@ class Navigator:
     def __init__(
         self,
         goal: Goal,
-        state: MapState,
-        fix: Fix,
-        lead_in: Course | None,
-        settings: FlightSettings,
+        senses: Senses,
+        lead_in: LeadIn | None,
         sensors: Sensors,
         replanner: Replanner,
     ) -> None:
-        self._goal, self._settings, self._sensors = goal, settings, sensors
+        state, fix, vehicle, settings = senses
+        self._goal, self._sensors = goal, sensors
         self._replanner, self._planning, self.frame = replanner, state.planner.settings, state.frame
-        self._heights = heights = Heights.of_flight(state, fix.position, settings.takeoff_height)
-        self.itinerary = Itinerary(goal, state, heights, fix.position)
+        landed = vehicle.phase is Phase.ON_GROUND
+        heights = Heights.of_flight(state, fix.position, settings.takeoff_height, landed=landed)
+        self.heights = heights
+        self.itinerary = Itinerary(
+            goal, state, heights, fix.position, has_autopilot=vehicle.has_autopilot
+        )
         hull = max(sensors.body_radius, _HULL_SHARE * self._planning.robot_radius)
         self.tracker = tracker = CourseTracker(settings, heights, hull, state.validator, fix)
+        self.guidance = lead_in.guidance if lead_in else Guidance()
         first = self.itinerary.waypoints[0].position
         self._climb_to: float | None = heights.climb_height(state.validator, fix.position, first)
+        if landed:
+            self._climb_to = heights.lift_off(state.validator, fix.position)
         self._adrift_since = self._near_since = math.inf
         self._looked, self._looked_for = -math.inf, -1  # when, and for which waypoint it last moved
-        tracker.take(lead_in)
+        tracker.take(lead_in and lead_in.course)
         if lead_in is None and (legs := self._planned_legs(state.validator)):
             course = Course.of(legs)
             is_on_it = math.dist(course.place, fix.position) <= settings.goal_tolerance
@@ -66,23 +95,35 @@ class Navigator:
             else:
                 tracker.abandoned = course
 
-    def update(self, state: MapState, fix: Fix, now: float) -> list[Waypoint]:
+    def update(self, senses: Senses, now: float) -> list[Waypoint]:
         """Follow the drone and the map. Returns the waypoints that have just been reached."""
-        self.tracker.update(state.validator, fix)
+        state, fix, vehicle, self.tracker.settings = senses
+        is_steered = vehicle.is_obeying and vehicle.phase is Phase.AIRBORNE
+        if not is_steered:
+            self.guidance.setpoint = None
+        self.tracker.update(state.validator, fix, self.guidance.follow(self.tracker, fix, now))
         if self._climb_to is not None and fix.position[2] > self._climb_to - 2 * CLOSE_ENOUGH:
             self._climb_to = None
         self._take_leg(now)
-        reached = list(self._pass_waypoints(now))
+        reached = list(self._pass_waypoints(now)) if is_steered else []
         self._back_off_to_look(state, now)
         self._skip_if_blocked(now)
         if not self.itinerary.finished:
             self._replan(state, now)
+            if is_steered and now >= self.itinerary.dwell_until:
+                turn_first = not self._sensors.sees_all_round()
+                self.guidance.steer(self.tracker, self._final_yaw(), turn_first=turn_first)
         return reached
 
-    def vouch(self) -> Vouch | None:
-        """The stretch that may be flown now, if there is one."""
-        points = self.tracker.stretch()
-        return Vouch(self.frame, points, self.tracker.room()) if points else None
+    def take_off_point(self) -> Point | None:
+        """The top of the climb, once all of the way to the first waypoint has been found clear."""
+        course = self.tracker.course
+        if course is None or not self.tracker.clear_legs():
+            return None
+        start, top = course.stops[0].leg.points[:2]
+        if top[:2] != start[:2] or top[2] - self.heights.ground < _LEAST_CLIMB:
+            raise StartBlocked("there is no room above the drone to take off")
+        return top
 
     def plan(self) -> Plan | None:
         """What is left of the course, as far as it is clear."""
@@ -99,17 +140,20 @@ class Navigator:
         """It changes whenever `plan` does, other than by the drone's own progress."""
         return self.tracker.course and (self.tracker.course, round(self.tracker.clear_until(), 2))
 
-    def lead_in(self) -> Course | None:
+    def lead_in(self) -> LeadIn | None:
         """The stretch in which the drone could stop, for a new goal to begin with."""
-        return self.tracker.lead_in(self._replanner.seconds)
+        course = self.tracker.lead_in(self._replanner.seconds)
+        return LeadIn(self.frame, course, self.guidance) if course else None
 
     def left(self) -> tuple[float, float]:
         """Metres and seconds to the end of the flight."""
-        itinerary, course, speed = self.itinerary, self.tracker.course, self._settings.speed
+        itinerary, course, speed = self.itinerary, self.tracker.course, self.tracker.settings.speed
         if itinerary.finished:
             return 0.0, 0.0
         if course is not None and course.stops:
-            return itinerary.left(len(course.stops), course.path.length - course.done, speed)
+            planned = len(course.stops), course.path.length - course.done
+            metres, seconds = itinerary.left(*planned, speed)
+            return metres, max(seconds + self.guidance.delay(speed), 0.0)
         goal = itinerary.waypoints[itinerary.index].position
         return itinerary.left(1, math.dist(self.tracker.fix.position, goal), speed)
 
@@ -131,7 +175,7 @@ class Navigator:
         for leg, (end, *_) in zip(legs, self.itinerary.waypoints, strict=False):
             if (
                 math.dist(leg.points[-1], end) > tolerance
-                or self._heights.approach(validator, end) != end
+                or self.heights.approach(validator, end) != end
             ):
                 return []
         return [self._marked(leg, index) for index, leg in enumerate(legs)]
@@ -170,13 +214,27 @@ class Navigator:
         left = stop.along - course.done
         if stop.leg.meets_edge or not stop.leg.halts:
             return left <= CLOSE_ENOUGH and not stop.leg.meets_edge
-        apart = math.dist(self.tracker.fix.position, stop.leg.points[-1])
-        tolerance = max(self._settings.goal_tolerance, CLOSE_ENOUGH / 2)
-        if apart > tolerance or left > 2 * tolerance:
+        fix, setpoint = self.tracker.fix, self.guidance.setpoint
+        apart = math.dist(fix.position, stop.leg.points[-1])
+        tolerance = max(self.tracker.settings.goal_tolerance, CLOSE_ENOUGH / 2)
+        if apart > tolerance or left > 2 * tolerance or (setpoint and not setpoint.has_stopped):
             self._near_since = math.inf
             return False
-        self._near_since = min(self._near_since, now)
-        return max(apart, left) <= CLOSE_ENOUGH or now - self._near_since >= _SETTLE_SECONDS
+        self._near_since, yaw = min(self._near_since, now), self._final_yaw()
+        is_facing = yaw is None or abs(wrapped(yaw - fix.yaw)) <= _FACING
+        is_there = max(apart, left) <= CLOSE_ENOUGH and is_facing
+        return is_there or now - self._near_since >= _SETTLE_SECONDS
+
+    def _final_yaw(self) -> float | None:
+        """The way to face at the end of what may be flown now, if a waypoint there says."""
+        if (course := self.tracker.course) is None:
+            return None
+        end = self.tracker.way_end()
+        for ahead, stop in enumerate(course.stops):
+            if stop.along > end or stop.leg.halts or stop.leg.meets_edge:
+                is_there = stop.along <= end and not stop.leg.meets_edge
+                return self.itinerary.yaw_at(self.itinerary.index + ahead) if is_there else None
+        return None
 
     def _is_worth_a_look(self, now: float) -> bool:
         """Whether the way may be shut only by sensed points that are out of view.
@@ -195,7 +253,7 @@ class Navigator:
 
     def _back_off_to_look(self, state: MapState, now: float) -> None:
         tracker, course, index = self.tracker, self.tracker.course, self.itinerary.index
-        if course and course.stops and self._is_worth_a_look(now) and not tracker.stretch():
+        if course and course.stops and self._is_worth_a_look(now) and not tracker.has_way_ahead():
             self._looked, in_view = now, state.with_sensed(self._sensors.in_view()).validator
             leg = course.path.between(course.done, course.stops[0].along)
             if in_view.is_safe(leg) and (back := tracker.way_back(_LOOK_METRES)):
@@ -208,9 +266,9 @@ class Navigator:
         itinerary, failure = self.itinerary, self._replanner.failures.get(self.itinerary.index)
         if not (self._goal.skip_blocked and failure and isinstance(failure.error, _UNREACHABLE)):
             return
-        if now - failure.since >= min(_SKIP_SECONDS, self._settings.wait_timeout / 2):
+        if now - failure.since >= min(_SKIP_SECONDS, self.tracker.settings.wait_timeout / 2):
             _log.warning("Skipping %s: %s", itinerary.name(), failure.error)
-            self.tracker.take(self.lead_in())
+            self.tracker.take(self.tracker.lead_in(self._replanner.seconds))
             itinerary.skip()
             if len(itinerary.skipped) == len(itinerary.waypoints):
                 raise failure.error
@@ -219,7 +277,7 @@ class Navigator:
         """What is worth planning, the most pressing first."""
         tracker, index, waypoints = self.tracker, self.itinerary.index, self.itinerary.waypoints
         course = tracker.course
-        is_planless = not (course and (course.stops or tracker.stretch()))
+        is_planless = not (course and (course.stops or tracker.has_way_ahead()))
         if is_planless and self._looked_for != index and self._is_worth_a_look(now):
             yield Need(index, None, to_look=True)
         if course is None:
@@ -230,7 +288,7 @@ class Navigator:
         clear, planned = tracker.clear_legs(), len(course.stops)
         joint = tracker.commitment(self._replanner.seconds)
         if not clear:
-            yield Need(index, None if tracker.at_rest and not tracker.stretch() else joint)
+            yield Need(index, None if tracker.at_rest and not tracker.has_way_ahead() else joint)
             return
         if may_be_bettered(course, min(joint, course.stops[0].along), waypoints[index].position):
             yield Need(index, min(joint, course.stops[0].along), optional=True)
@@ -253,11 +311,11 @@ class Navigator:
         goal, tolerance = self.itinerary.waypoints[need.waypoint].position, self._goal.tolerance
         if self._planning.allow_unknown and validator.grid.cell_under(goal) is None:
             tolerance = math.inf  # as near as the map goes, until it grows
-        climb_to = self._heights.climb_height(validator, start, goal)
+        climb_to = self.heights.climb_height(validator, start, goal)
         if self._climb_to is not None and need.waypoint == index and start[2] < self._climb_to:
             climb_to = self._climb_to
         if need.to_look:
             self._looked, state = now, state.with_sensed(self._sensors.in_view())
         terms = goal, tolerance, self._goal.urgent, Cancellation()
-        request = LegRequest(state, self._heights, start, climb_to, *terms)
+        request = LegRequest(state, self.heights, start, climb_to, *terms)
         replanner.start(need, course, request, now)

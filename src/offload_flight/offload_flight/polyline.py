@@ -50,6 +50,18 @@ class Polyline:
         end = bisect.bisect_left(self.along, min(last, self.length) - _SAME_PLACE)
         return [self.at(first), *self.points[self.next_index(first) : end], self.at(last)]
 
+    def shared_with(self, other: Polyline, offset: float) -> float:
+        """How far it runs along another path, on which it begins at `offset`, or before that."""
+        shared = max(-offset, 0.0)
+        for along in sorted([*self.along, *(each - offset for each in other.along)]):
+            if along > min(self.length, other.length - offset) + _SAME_PLACE:
+                break
+            if along >= shared:
+                if math.dist(self.at(along), other.at(along + offset)) > 10 * _SAME_PLACE:
+                    break
+                shared = along
+        return shared
+
     def progress(self, position: Point, done: float, most: float) -> float:
         """The distance, from `done` up to `most`, at which the path is nearest to a position.
 

@@ -13,7 +13,7 @@ import numpy as np
 from grid_planner.compiled import Array
 from offload_core.clock import Clock, lateness
 from offload_core.codes import NoPose
-from offload_core.transforms import Quaternion, matrix_of, rotation_of
+from offload_core.transforms import Quaternion, matrix_of, rotation_of, yaw_of
 from offload_flight.polyline import Point
 from offload_flight.settings import PoseSettings
 
@@ -29,9 +29,15 @@ class Fix(NamedTuple):
     """Where the drone is, for certain enough to fly by."""
 
     position: Point
-    speed: float
+    velocity: Point = (0.0, 0.0, 0.0)  # over the last fifth of a second
+    yaw: float = 0.0
     jumps: int = 0  # how often its position has lastingly jumped
     resets: int = 0  # and of those, by more than pose_jump
+
+    @property
+    def speed(self) -> float:
+        """Metres a second."""
+        return math.hypot(*self.velocity)
 
 
 class _Sample(NamedTuple):
@@ -104,7 +110,8 @@ class PoseTrack:
             usual = max(_LATE_SECONDS, _LATE_INTERVALS * self._interval)
             if self._clock.now() - sample.arrived > usual:
                 raise NoPose(f"{self._what} has stopped coming")
-            return Fix(sample.position, self._speed(), self._jumps, self._resets)
+            yaw = yaw_of(sample.orientation)
+            return Fix(sample.position, self._velocity(), yaw, self._jumps, self._resets)
 
     def at(self, stamp: float) -> Array:
         """The pose at a ROS time, as a matrix; 0 means now. Raises `NoPose` if it is not known."""
@@ -170,12 +177,15 @@ class PoseTrack:
         apart = math.dist(last.position, sample.position)
         if doubted and math.dist(self._suspects[-1].position, sample.position) < apart:
             return False  # time alone must not make a jump look like flight
-        return apart <= _JITTER or apart <= _JITTER + (self._speed() + _SURGE) * seconds
+        if apart <= _JITTER:
+            return True
+        return apart <= _JITTER + (math.hypot(*self._velocity()) + _SURGE) * seconds
 
-    def _speed(self) -> float:
+    def _velocity(self) -> Point:
         newest = self._samples[-1]
         for sample in reversed(self._samples):
             if newest.arrived - sample.arrived >= _SPEED_SECONDS:
                 break
         seconds = max(newest.arrived - sample.arrived, _SPEED_SECONDS / 4)
-        return math.dist(sample.position, newest.position) / seconds
+        (x, y, z), (p, q, r) = sample.position, newest.position
+        return (p - x) / seconds, (q - y) / seconds, (r - z) / seconds

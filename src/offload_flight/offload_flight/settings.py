@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from typing import Annotated
 
+import msgspec
+
+from grid_planner import MotionSettings
 from grid_planner.settings import Settings, about
+from offload_flight.mavlink.address import Address
+from offload_flight.mavlink.frames import LocalFrame
 
 LAG_SECONDS = 0.25  # by which a drone's velocity is taken to lag its setpoint
+_SENSING_SECONDS = 0.15  # from something coming into sight to the supervisor knowing of it
+_HOVERING_ERROR, _ERROR_SECONDS = 0.25, 0.25  # an autopilot's: metres, and more for each m/s
 
 
-class FlightSettings(Settings, frozen=True):
-    """How fast the drone flies, and how long it waits."""
+class FlightSettings(MotionSettings, frozen=True):
+    """How fast the drone flies, and how long it waits. They can be set while it runs."""
 
-    speed: Annotated[float, about("The follower's top speed", "m/s", 0.01, 30)] = 1.5
-    acceleration: Annotated[float, about("How hard it brakes", "m/s²", 0.01, 30)] = 1.0
     max_deviation: Annotated[
         float, about("This far off its path, it stops and plans again", "m", 0.01, 100)
     ] = 1.0
@@ -28,8 +34,46 @@ class FlightSettings(Settings, frozen=True):
     ] = 1.0
 
     def stopping_distance(self, speed: float) -> float:
-        """The metres in which the follower brakes from that speed, its lag included."""
-        return speed * (LAG_SECONDS + speed / (2 * self.acceleration))
+        """The metres in which the drone brakes from that speed, its lag included."""
+        return speed * (self._lag + speed / (2 * self.acceleration))
+
+    def in_effect(self, *, has_autopilot: bool, sight: float) -> FlightSettings:
+        """These, with the margin for the vehicle and a speed that stops within `sight` metres."""
+        lag, braking = self._lag + _SENSING_SECONDS, self.acceleration
+        speed = min(self.speed, braking * (math.sqrt(lag**2 + 2 * sight / braking) - lag))
+        margin = self.margin
+        if has_autopilot and self.tracking_margin < 0:
+            margin = _HOVERING_ERROR + _ERROR_SECONDS * speed
+        deviation = max(self.max_deviation, margin)
+        return msgspec.structs.replace(
+            self, speed=speed, tracking_margin=margin, max_deviation=deviation
+        )
+
+    @property
+    def _lag(self) -> float:
+        return LAG_SECONDS + self.acceleration / self.jerk
+
+
+class AutopilotSettings(Settings, frozen=True):
+    """Where the autopilot is, on the link and on the map."""
+
+    autopilot: Annotated[
+        str, about("Its MAVLink address, such as tcp:127.0.0.1:5760; with none, `cmd_vel` is used")
+    ] = ""
+    autopilot_system: Annotated[
+        int, about("Its system ID; 0 is the first multicopter that is heard", "", 0, 255)
+    ] = 0
+    autopilot_origin: Annotated[
+        tuple[float, ...], about("Where its local origin is on the map: x, y, z, and perhaps yaw")
+    ] = ()
+    autopilot_frame: Annotated[
+        str, about("The tf frame of that position, if it is not map_frame")
+    ] = ""
+
+    def check(self) -> None:
+        """Raise `InvalidSetting` if no link could be made with these."""
+        Address.parse(self.autopilot)
+        LocalFrame.of(self.autopilot_origin)
 
 
 class PoseSettings(Settings, frozen=True):

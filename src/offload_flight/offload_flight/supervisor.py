@@ -1,7 +1,7 @@
 """The one owner of the active goal. The drone moves only while it vouches for what lies ahead.
 
 It is always in one `State`, with a reason. Every tick works the state out afresh, in the order of
-`Supervisor._decide`, and only `flying` carries a vouch. So there is no way to keep moving by
+`Supervisor._decide`, and each vouch is made anew. So there is no way to keep moving by
 staying in a state: anything that goes wrong, or never runs, is a stop.
 """
 
@@ -20,20 +20,24 @@ from map_monitor.keeper import MapKeeper, MapState
 from map_monitor.sensors import Sensors
 from offload_core.cancellation import Cancellation
 from offload_core.clock import Clock
-from offload_core.codes import NoPose, WrongFrame, as_planning_error
-from offload_flight.course import Course
+from offload_core.codes import InvalidRequest, NoPose, VehicleFault, WrongFrame, as_planning_error
+from offload_flight.course_tracker import STANDOFF
+from offload_flight.decision import Decision, decide
 from offload_flight.follower import Vouch
 from offload_flight.goal import Ending, Goal, Plan, State, Status, Waypoint
 from offload_flight.legs import LegPlanner
-from offload_flight.navigator import Navigator
+from offload_flight.navigator import LeadIn, Navigator, Senses
 from offload_flight.pose_track import Fix
 from offload_flight.replanner import Replanner
+from offload_flight.setpoint import Setpoint
 from offload_flight.settings import FlightSettings
+from offload_flight.vehicles.vehicle import Manoeuvre, Phase, VehicleState
 
 PERIOD = 0.05  # seconds between ticks
 _HEADWAY = 0.1  # metres that count as moving
 _STILL_SECONDS = 2.0  # without headway, after which the reason says so
 _LEAST_PATIENCE = 10.0  # seconds for a drone that is told to move, and does not
+_JUMPED = "the drone's position has jumped by more than pose_jump, as when an estimator resets"
 _log = logging.getLogger(__name__)
 
 
@@ -45,13 +49,17 @@ class World(NamedTuple):
     sensors: Sensors
     fix: Callable[[str], Fix]  # in that frame
     plan_leg: LegPlanner
+    vehicle: Callable[[], VehicleState] = VehicleState  # it never raises, but may have a fault
 
 
 class Outputs(Protocol):
     """Where the supervisor's decisions go. It calls these from one thread at a time."""
 
     def vouch(self, vouch: Vouch | None) -> None:
-        """The stretch that may be flown; None is stop."""
+        """What may be flown; None is stop."""
+
+    def track(self, setpoint: Setpoint | None, frame: str) -> None:
+        """The setpoint, whose trajectory has only changed if it is another."""
 
     def report(self, status: Status, plan: Callable[[], Plan | None], revision: object) -> None:
         """The state, and the path, which has only changed if `revision` has."""
@@ -65,21 +73,25 @@ class _Flight:
     goal: Goal
     cancel: Cancellation
     replanner: Replanner
-    lead_in: tuple[str, Course] | None
+    lead_in: LeadIn | None
     held_since: float
     moved_at: float
     ended: Future[Ending] = field(default_factory=Future)
     navigator: Navigator | None = None
     flown: float = 0.0  # at `moved_at`
-    paused: bool = False
-    resets: int | None = None  # of the estimator, that are known to be no danger
+    pause: str = ""  # why it is paused, if it is
+    # The counts that the user has consented to fly on from, by this goal or by `resume`.
+    takeovers: int | None = None
+    resets: tuple[int, int] | None = None
+    has_flown: bool = False
+    height: float = 0.0
 
-
-class _Decision(NamedTuple):
-    state: State
-    reason: str
-    vouch: Vouch | None = None
-    cause: PlanningError | None = None  # that the flight fails with, if this goes on too long
+    def headway(self) -> float:
+        """A figure that changes as long as the drone gets on: it flies, turns or comes down."""
+        if (navigator := self.navigator) is None:
+            return 0.0
+        descent = -self.height * navigator.itinerary.finished
+        return navigator.tracker.flown + navigator.guidance.turned + descent
 
 
 class Supervisor:
@@ -91,7 +103,8 @@ class Supervisor:
     def __init__(
         self, world: World, settings: FlightSettings, outputs: Outputs, wake: Callable[[], object]
     ) -> None:
-        self._world, self._settings, self._outputs, self._wake = world, settings, outputs, wake
+        self._world, self._outputs, self._wake = world, outputs, wake
+        self.settings = settings  # they may be replaced at any time
         self._lock = threading.RLock()
         self._flight: _Flight | None = None
         self._last_fault, self._flying_since = "", -math.inf
@@ -107,8 +120,7 @@ class Supervisor:
             now, lead_in = self._world.clock.now(), None
             if (last := self._flight) is not None:
                 if self.status.state is State.FLYING and last.navigator is not None:
-                    course = last.navigator.lead_in()
-                    lead_in = (last.navigator.frame, course) if course else None
+                    lead_in = last.navigator.lead_in()
                 self._release(last, Cancelled("a newer goal took its place"))
             replanner = Replanner(self._world.plan_leg, self._wake)
             flight = self._flight = _Flight(
@@ -125,7 +137,7 @@ class Supervisor:
         return self._set_paused(True)
 
     def resume(self) -> bool:
-        """Go on after a `pause` or an estimator reset. False if there is no flight."""
+        """Go on after a `pause`, a takeover or an estimator reset. False if there is no flight."""
         return self._set_paused(False)
 
     def stop(self, reason: str = "the flight was stopped") -> bool:
@@ -141,109 +153,109 @@ class Supervisor:
             try:
                 decision = self._decide(flight, now)
             except PlanningError as error:
-                decision = _Decision(State.FAILED, str(error), cause=error)
+                decision = Decision(State.FAILED, str(error), cause=error)
             except Exception as error:
                 decision = self._after_fault(error)
             self._act(flight, self._with_timeouts(flight, decision, now))
             return self._flight is not None
 
-    def _decide(self, flight: _Flight, now: float) -> _Decision:
+    def _decide(self, flight: _Flight, now: float) -> Decision:
         """Raises a `PlanningError` if the goal can never be flown."""
         planned = flight.goal.planned
         if planned and planned.done() and (error := planned.exception()):
             raise as_planning_error(error)
-        if flight.paused:
-            return _Decision(State.PAUSED, "paused until `resume`")
+        vehicle = self._world.vehicle()
+        if flight.takeovers is None and vehicle.takeovers:
+            flight.takeovers = vehicle.takeovers
+        if flight.takeovers not in (None, vehicle.takeovers):
+            flight.pause, flight.lead_in = f"{vehicle.takeover}; paused until `resume`", None
+        if flight.pause:
+            return Decision(State.PAUSED, flight.pause)
+        if flight.goal.land and not vehicle.has_autopilot:
+            raise InvalidRequest("land needs an autopilot, since `cmd_vel` cannot land a drone")
         if planned and not planned.done() and not (flight.navigator or flight.lead_in):
-            return _Decision(State.PLANNING, "planning the whole route")
+            return Decision(State.PLANNING, "planning the whole route")
         try:
             state = self._world.maps.latest()
             frame = flight.navigator.frame if flight.navigator else state.frame
-            fix = self._sense(flight, frame) if frame == state.frame else None
+            senses = self._sense(flight, state, vehicle) if frame == state.frame else None
         except PlanningError as unknown:
             flight.lead_in = None
-            return _Decision(State.WAITING, str(unknown), cause=unknown)
-        if fix is None:
+            return Decision(State.WAITING, str(unknown), cause=unknown)
+        if senses is None:
             raise WrongFrame(f"the map's frame changed from {frame!r} to {state.frame!r}")
-        navigator = flight.navigator = flight.navigator or self._begin(flight, state, fix)
-        for waypoint in navigator.update(state, fix, now):
-            self._outputs.reached(waypoint, frame)
-        return self._steer(navigator, now)
+        navigator = flight.navigator = flight.navigator or self._begin(flight, senses)
+        if not navigator.itinerary.finished:
+            for waypoint in navigator.update(senses, now):
+                self._outputs.reached(waypoint, frame)
+        flight.has_flown |= vehicle.phase is Phase.AIRBORNE
+        flight.height = senses.fix.position[2]
+        may_take_off = flight.goal.take_off and not flight.has_flown
+        return decide(navigator, senses, now, may_take_off=may_take_off, lands=flight.goal.land)
 
-    def _sense(self, flight: _Flight, frame: str) -> Fix:
-        """The drone's position. Raises unless both it and the sensors can be trusted."""
-        fix = self._world.fix(frame)
-        if flight.resets is None:
-            flight.resets = fix.resets
-        if fix.resets != flight.resets:
-            raise NoPose(
-                "the drone's position has jumped by more than pose_jump, as when an estimator "
-                "resets; call `resume` if it is right now"
-            )
-        self._world.sensors.check()
-        return fix
+    def _sense(self, flight: _Flight, state: MapState, vehicle: VehicleState) -> Senses:
+        """What is known. Raises unless the vehicle, its position and the sensors can be trusted."""
+        if vehicle.fault:
+            raise VehicleFault(vehicle.fault)
+        fix, sensors = self._world.fix(state.frame), self._world.sensors
+        flight.resets = flight.resets or (fix.resets, vehicle.resets)
+        if flight.resets != (fix.resets, vehicle.resets):
+            cause = _JUMPED if flight.resets[1] == vehicle.resets else vehicle.reset
+            raise NoPose(f"{cause}; call `resume` if the drone's position is right now")
+        sensors.check()
+        sight = max(sensors.reach() - state.planner.settings.robot_radius - STANDOFF, STANDOFF)
+        settings = self.settings.in_effect(has_autopilot=vehicle.has_autopilot, sight=sight)
+        return Senses(state, fix, vehicle, settings)
 
-    def _begin(self, flight: _Flight, state: MapState, fix: Fix) -> Navigator:
-        frame, lead_in = flight.lead_in or ("", None)
-        lead_in = lead_in if frame == state.frame else None
-        parts = self._settings, self._world.sensors, flight.replanner
-        return Navigator(flight.goal, state, fix, lead_in, *parts)
+    def _begin(self, flight: _Flight, senses: Senses) -> Navigator:
+        lead_in = flight.lead_in
+        lead_in = lead_in if lead_in and lead_in.frame == senses.map.frame else None
+        return Navigator(flight.goal, senses, lead_in, self._world.sensors, flight.replanner)
 
-    def _steer(self, navigator: Navigator, now: float) -> _Decision:
-        itinerary = navigator.itinerary
-        if now < itinerary.dwell_until:
-            return _Decision(State.WAITING, f"dwelling at {itinerary.name(-1)}")
-        if itinerary.finished:
-            return _Decision(State.ARRIVED, itinerary.shortfall() or f"at {itinerary.name(-1)}")
-        name, hindrance = itinerary.name(), navigator.hindrance()
-        if vouch := navigator.vouch():
-            reason = f"to {name}" + (f", as far as it is clear: {hindrance}" if hindrance else "")
-            return _Decision(State.FLYING, reason, vouch, hindrance)
-        if hindrance is None:
-            slow = TimedOut("the planner gave no path")
-            return _Decision(State.PLANNING, f"planning the way to {name}", cause=slow)
-        return _Decision(State.WAITING, f"cannot go on to {name}: {hindrance}", cause=hindrance)
-
-    def _after_fault(self, error: Exception) -> _Decision:
+    def _after_fault(self, error: Exception) -> Decision:
         if repr(error) != self._last_fault:
             self._last_fault = repr(error)
             _log.exception("The flight could not be checked, so the drone holds")
         reason = f"the flight could not be checked: {error!r}"
-        return _Decision(State.WAITING, reason, cause=PlanningError(repr(error)))
+        return Decision(State.WAITING, reason, cause=PlanningError(repr(error)))
 
-    def _with_timeouts(self, flight: _Flight, decision: _Decision, now: float) -> _Decision:
+    def _with_timeouts(self, flight: _Flight, decision: Decision, now: float) -> Decision:
         """No wait lasts for ever, nor does flying that gets nowhere."""
-        state, reason, _, cause = decision
-        flown = flight.navigator.tracker.flown if flight.navigator else 0.0
+        state, reason, vouch, cause = decision
+        flown, is_steered = flight.headway(), vouch is None or vouch.manoeuvre is Manoeuvre.FLY
         is_untimed = cause is None and state is not State.FLYING
-        if is_untimed or flown >= flight.flown + _HEADWAY:
+        if is_untimed or abs(flown - flight.flown) >= _HEADWAY:
             flight.flown, flight.moved_at = flown, now
         if is_untimed or state is State.FLYING:
             flight.held_since = now
         if state is State.FLYING and self.status.state is not State.FLYING:
             self._flying_since = now
-        limit, still = self._settings.wait_timeout, now - flight.moved_at
-        patience = _STILL_SECONDS + _HEADWAY / self._settings.speed
-        self.is_stalled = state is State.FLYING and min(still, now - self._flying_since) > patience
+        limit, still = self.settings.wait_timeout, now - flight.moved_at
+        patience = _STILL_SECONDS + _HEADWAY / self.settings.speed
+        idling = min(still, now - self._flying_since)
+        self.is_stalled = state is State.FLYING and is_steered and idling > patience
         if self.is_stalled:
             reason += "; but the drone is not moving. Is the follower running, and obeyed?"
         if state is not State.FAILED and (
             now - flight.held_since > limit or still > limit + _LEAST_PATIENCE
         ):
             reason = f"gave up after wait_timeout ({limit:g} s): {reason}"
-            return _Decision(State.FAILED, reason, cause=type(cause or TimedOut())(reason))
+            return Decision(State.FAILED, reason, cause=type(cause or TimedOut())(reason))
         return decision._replace(reason=reason)
 
-    def _act(self, flight: _Flight, decision: _Decision) -> None:
+    def _act(self, flight: _Flight, decision: Decision) -> None:
         self._outputs.vouch(decision.vouch)
         navigator, state = flight.navigator, decision.state
         is_over = state in (State.IDLE, State.ARRIVED, State.FAILED)
         self.status = Status(state, decision.reason)
+        is_steered = navigator and decision.vouch and decision.vouch.manoeuvre is Manoeuvre.FLY
+        setpoint = navigator.guidance.setpoint if navigator and is_steered else None
+        self._outputs.track(setpoint, navigator.frame if navigator else "")
         if navigator is not None:
             index = min(navigator.itinerary.index, len(navigator.itinerary.waypoints) - 1)
             self.status = Status(state, decision.reason, index, *navigator.left())
         try:
-            if navigator is not None and decision.vouch:
+            if navigator is not None and decision.vouch and not navigator.itinerary.finished:
                 self._outputs.report(self.status, navigator.plan, navigator.revision)
             else:
                 self._outputs.report(self.status, lambda: None, None)
@@ -263,14 +275,15 @@ class Supervisor:
         with self._lock:
             if flight is None or flight is not self._flight:
                 return False
-            self._act(flight, _Decision(State.IDLE, reason, cause=Cancelled(reason)))
+            self._act(flight, Decision(State.IDLE, reason, cause=Cancelled(reason)))
             return True
 
     def _set_paused(self, paused: bool) -> bool:
         with self._lock:
             if (flight := self._flight) is None:
                 return False
-            flight.paused, flight.lead_in = paused, None
-            flight.resets = flight.resets if paused else None
+            flight.pause, flight.lead_in = "paused until `resume`" * paused, None
+            if not paused:
+                flight.resets = flight.takeovers = None
             self.tick()
             return True

@@ -50,7 +50,8 @@ class Assembly(contextlib.ExitStack):
         servers: Servers | None = None,
     ) -> None:
         super().__init__()
-        self._deciding, folder = deciding, folder or deciding.state_folder()
+        self._deciding = deciding
+        self._folder = folder = folder or deciding.state_folder()
         with contextlib.ExitStack() as stack:
             self.maps = MapKeeper(planning, stored.load(folder / depth.FILE_NAME, depth.DepthModel))
             self.pool = measured_pool(LinkSettings() if servers else link, metering)
@@ -68,6 +69,11 @@ class Assembly(contextlib.ExitStack):
             policy = make_policy(deciding.policy, self.predictor, folder)
             self.dispatcher = Dispatcher(self.maps, self.executor, policy, deciding.patience)
             self.push(stack.pop_all())
+
+    def set_policy(self, name: str) -> None:
+        """Decide by that policy from the next request on. It raises if that cannot be made."""
+        if name != self.dispatcher.policy.name:
+            self.dispatcher.policy = make_policy(name, self.predictor, self._folder)
 
     def with_map(self, grid: Grid) -> Assembly:
         """Give it a map, and return it."""

@@ -41,11 +41,11 @@ def freeze_garbage_collector() -> None:
     gc.freeze()
 
 
-def wait_for_signal() -> None:
-    """Block until Ctrl-C or SIGTERM, which for a serving job is no failure."""
+def wait_for_signal(until: Callable[[], bool] = bool) -> None:
+    """Block until Ctrl-C or SIGTERM, which for a serving job is no failure, or `until` holds."""
     freeze_garbage_collector()
     try:
-        while True:
+        while not until():
             time.sleep(0.25)
     except KeyboardInterrupt:
         return

@@ -12,7 +12,7 @@ from offload_planner.process import run_and_exit
 COMMANDS = {
     "demo": "Run the whole system on this machine, over an emulated link",
     "plan": "Plan one request, without ROS",
-    "fly": "Fly a drone in Gazebo",
+    "fly": "Fly a drone in Gazebo, or in an autopilot's simulator",
     "drone": "Run the drone's ROS nodes",
     "serve": "Run a planning server",
     "router": "Run a router, behind which servers may come and go",

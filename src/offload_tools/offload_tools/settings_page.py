@@ -8,7 +8,7 @@ from cloud_bridge.settings import LinkSettings, ServerSettings
 from grid_planner.settings import PlannerSettings, Settings
 from map_monitor.settings import MapSettings, SensorSettings
 from mos_monitor.settings import MeterSettings
-from offload_flight.settings import FlightSettings, PoseSettings
+from offload_flight.settings import AutopilotSettings, FlightSettings, PoseSettings
 from offload_planner import settings
 
 _GROUPS: dict[str, type[Settings]] = {
@@ -21,14 +21,17 @@ _GROUPS: dict[str, type[Settings]] = {
     "Sensors": SensorSettings,
     "The pose": PoseSettings,
     "Flight": FlightSettings,
+    "The autopilot": AutopilotSettings,
     "Actions": settings.NodeSettings,
     "`offload serve`": ServerSettings,
 }
 _INTRODUCTION = """# Settings
 
 A drone's setting is both a ROS parameter (`robot_radius`) and a flag (`--robot-radius`), and the
-parameter wins. They are read at start-up, and an unknown or bad one stops it. A list may be written
-as one string, with commas between. `python -m offload_tools.settings_page` writes this page.
+parameter wins. They are read at start-up, and an unknown or bad one stops it. `policy` and those
+under [Flight](#flight) can also be set while it runs, on the node `offload_planner`. A list may be
+written as one string, with commas between.
+`python -m offload_tools.settings_page` writes this page.
 """
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Duration, Time
-from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion
+from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, Vector3
 from nav_msgs.msg import OccupancyGrid, Path
 from offload_interfaces import msg
 from scipy.spatial.transform import Rotation
@@ -19,7 +19,7 @@ from grid_planner import Grid, InvalidMap
 from grid_planner.compiled import Array
 from grid_planner.maps.grid import check_size
 from offload_core.backend import ServerStatus
-from offload_core.transforms import rotation_of
+from offload_core.transforms import yaw_of
 
 MAX_CLOUD_POINTS = 20_000_000
 _LEVEL_TOLERANCE = 1e-6
@@ -38,7 +38,9 @@ def grid_of(message: OccupancyGrid) -> Grid:
     cells = np.frombuffer(message.data, np.int8).reshape(info.height, info.width)
     # The shortest decimal of the single-precision number is what the map's author wrote.
     resolution = float(str(np.float32(info.resolution)))
-    return Grid(cells, resolution, point_of(info.origin), round(yaw_of(turn), 12) + 0.0)
+    return Grid(
+        cells, resolution, point_of(info.origin), round(yaw_of(quaternion_of(turn)), 12) + 0.0
+    )
 
 
 def occupancy_grid(grid: Grid, frame: str) -> OccupancyGrid:
@@ -77,18 +79,14 @@ def point(xyz: Any) -> Point:
     return Point(x=float(xyz[0]), y=float(xyz[1]), z=float(xyz[2]) if len(xyz) > 2 else 0.0)
 
 
+def vector(xyz: Any) -> Vector3:
+    """The message for x, y and z."""
+    return Vector3(x=float(xyz[0]), y=float(xyz[1]), z=float(xyz[2]))
+
+
 def pose_stamped(xyz: Any, frame: str) -> PoseStamped:
     """An unturned, unstamped pose at a point."""
     return PoseStamped(header=Header(frame_id=frame), pose=Pose(position=point(xyz)))
-
-
-def yaw_of(turn: Quaternion) -> float:
-    """An orientation's yaw.
-
-    Radians anticlockwise from x. A quaternion that was never filled in is no turn.
-    """
-    x, y, _ = rotation_of(quaternion_of(turn)).apply((1, 0, 0))
-    return math.atan2(y, x)
 
 
 def facing(yaw: float) -> Quaternion:

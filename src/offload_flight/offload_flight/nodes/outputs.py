@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import array
+import itertools
 import logging
 import math
 import re
@@ -15,12 +17,14 @@ from offload_interfaces import msg
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from offload_core.clock import Clock
 from offload_core.ros import messages
+from offload_core.ros.clock import RosClock
 from offload_core.ros.subscriptions import LATCHED
 from offload_flight.follower import Vouch
 from offload_flight.goal import Plan, State, Status, Waypoint
 from offload_flight.nodes.follower import VOUCH_TOPIC
+from offload_flight.nodes.trajectories import TrajectoryPublisher
+from offload_flight.setpoint import Setpoint
 
 _STATUS_SECONDS = 0.2
 _NUMBER = re.compile(r"-?\d+\.\d+")
@@ -34,12 +38,13 @@ class FlightOutputs:
     The supervisor's `Outputs`. It starts by saying that nothing is being flown.
     """
 
-    def __init__(self, node: Node, clock: Clock, frame: str) -> None:
+    def __init__(self, node: Node, clock: RosClock, frame: str, base_frame: str) -> None:
         self._clock, self._frame, self._name = clock, frame, secrets.randbits(63)
         self._vouches = node.create_publisher(msg.Vouch, VOUCH_TOPIC, 1)
         self._plans = node.create_publisher(Path, "plan", LATCHED)
         self._states = node.create_publisher(msg.FlightState, "flight_state", LATCHED)
         self._arrivals = node.create_publisher(msg.Waypoint, "waypoint_reached", _ARRIVALS_KEPT)
+        self.trajectories = TrajectoryPublisher(node, clock, frame, base_frame)
         self._is_vouching = False
         self._revision: object = ()
         self._told: tuple[object, float] = None, -math.inf
@@ -48,15 +53,20 @@ class FlightOutputs:
         self.on_state: Callable[[msg.FlightState], object] = lambda _message: None
 
     def vouch(self, vouch: Vouch | None) -> None:
-        """Tell the follower which stretch it may fly; None is stop."""
+        """Tell the follower what it may fly; None is stop."""
         if vouch is None and not self._is_vouching:
             return
         self._is_vouching, self._frame = vouch is not None, vouch.frame if vouch else self._frame
         message = msg.Vouch(header=self._header(), supervisor=self._name)
         if vouch is not None:
-            message.points = [value for point in vouch.points for value in point]
-            message.room = vouch.room
+            message.setpoints = array.array("d", itertools.chain(*vouch.setpoints))
+            message.rates, message.leash = np.array(vouch.rates, float), float(vouch.leash)
+            message.manoeuvre, message.epoch = int(vouch.manoeuvre), vouch.epoch
         self._vouches.publish(message)
+
+    def track(self, setpoint: Setpoint | None, frame: str) -> None:
+        """Publish a setpoint's trajectory, if it is a new one."""
+        self.trajectories.show(setpoint, frame)
 
     def report(self, status: Status, plan: Callable[[], Plan | None], revision: object) -> None:
         """Publish the state, and the path if its revision has changed."""

@@ -38,17 +38,20 @@ _POSE_WAIT, _POSE_POLL = 0.25, 0.005  # seconds, for the pose at a cloud's stamp
 class Poses:
     """Knows where the drone is, and was.
 
-    From tf2 if it knows the drone, else from `odom`. It needs a node of its own.
+    From tf2 if it knows the drone, else from `odom`. An autopilot is sent positions, so with one
+    `only_odom`, which is its own estimate, will do. It needs a node of its own.
     """
 
-    def __init__(self, node: Node, settings: PoseSettings, sensor: SensorSettings) -> None:
+    def __init__(
+        self, node: Node, settings: PoseSettings, sensor: SensorSettings, *, only_odom: bool = False
+    ) -> None:
         self.clock = RosClock(node)
-        self._settings, self._base = settings, settings.base_frame.lstrip("/")
+        self._settings, self.base_frame = settings, settings.base_frame.lstrip("/")
         self._sensor_frame = sensor.sensor_frame.lstrip("/")
         self._mount = mount_of(sensor.sensor_pose)
         self._odometry = PoseTrack("the drone's pose on `odom`", settings, self.clock)
         self._through_tf = PoseTrack("the drone's pose from tf", settings, self.clock)
-        self._odometry_child = self._base
+        self._odometry_child, self._only_odom = self.base_frame, only_odom
         self._last_polled: object = None
         self._tf = None
         if tf2_ros is not None:
@@ -89,7 +92,7 @@ class Poses:
         mount = self._mount_of(source)
         if mount is not None:
             body = self._body_at(frame, stamp)
-            is_base = source in (self._base, self._odometry_child)
+            is_base = source in (self.base_frame, self._odometry_child)
             eye = body @ (self._mount if is_base else mount)
             return Scan(points, body @ mount, eye, point_of(body[:3, 3]), source)
         to_map = np.eye(4) if source in ("", frame) else self._transform_at(frame, source, stamp)
@@ -105,7 +108,7 @@ class Poses:
 
     def _on_odometry(self, odometry: Odometry) -> None:
         pose, frame = odometry.pose.pose, odometry.header.frame_id.lstrip("/")
-        self._odometry_child = odometry.child_frame_id.lstrip("/") or self._base
+        self._odometry_child = odometry.child_frame_id.lstrip("/") or self.base_frame
         turn = messages.quaternion_of(pose.orientation)
         self._odometry.add(frame, _stamp_of(odometry), messages.point_of(pose), turn)
         # The queue holds only the newest, so a publisher at 500 Hz costs no more than one at 100.
@@ -115,10 +118,13 @@ class Poses:
     def _tf_knows(self, frame: str, source: str) -> bool:
         return self._tf is not None and bool(self._tf.can_transform(frame, source, Time()))
 
+    def _is_on_tf(self, frame: str) -> bool:
+        return not self._only_odom and self._tf_knows(frame, self.base_frame)
+
     def _track(self, frame: str) -> PoseTrack:
         """The track that is in that frame, brought up to date."""
-        if self._tf_knows(frame, self._base):
-            found = self._lookup(frame, self._base, 0.0)
+        if self._is_on_tf(frame):
+            found = self._lookup(frame, self.base_frame, 0.0)
             stamp = _stamp_of(found)
             pose = _matrix(found.transform.translation, found.transform.rotation)
         elif self._odometry.frame in ("", frame):
@@ -134,11 +140,11 @@ class Poses:
 
     def _mount_of(self, source: str) -> Array | None:
         """Where a frame is on the drone, if it is fixed to it."""
-        if source in (self._base, self._odometry_child):
+        if source in (self.base_frame, self._odometry_child):
             return np.eye(4)
-        if source and self._tf_knows(self._base, source):
-            is_static = not _stamp_of(self._lookup(self._base, source, 0.0))
-            return self.transform(self._base, source) if is_static else None
+        if source and self._tf_knows(self.base_frame, source):
+            is_static = not _stamp_of(self._lookup(self.base_frame, source, 0.0))
+            return self.transform(self.base_frame, source) if is_static else None
         return self._mount if source and source == self._sensor_frame else None
 
     def _body_at(self, frame: str, stamp: float) -> Array:
@@ -150,8 +156,8 @@ class Poses:
                 if track is self._odometry:
                     return track.at(stamp)
                 track.fix()  # a transform that has jumped must not place a cloud
-                if self._tf_knows(frame, self._base):
-                    return self._transform_at(frame, self._base, stamp)
+                if self._is_on_tf(frame):
+                    return self._transform_at(frame, self.base_frame, stamp)
                 return self.transform(frame, self._odometry.frame) @ self._odometry.at(stamp)
             except NoPose:
                 if time.monotonic() > deadline or not track.is_behind(stamp):

@@ -46,11 +46,12 @@ class SupervisorNode:
         frame: str,
         result_timeout: int,
     ) -> None:
-        self._poses, self._settings = poses, settings
-        self.outputs = FlightOutputs(node, world.clock, frame)
+        self._poses = poses
+        self.outputs = FlightOutputs(node, poses.clock, frame, poses.base_frame)
         self._ticker = Ticker(poses.clock, PERIOD, lambda: self.supervisor.tick())
         self.supervisor: Supervisor = Supervisor(world, settings, self.outputs, self._ticker.wake)
-        world.maps.watch(self._ticker.wake)
+        self.wake = self._ticker.wake
+        world.maps.watch(self.wake)
         FutureActionServer(node, Navigate, "navigate", self._navigate, result_timeout)
         node.create_subscription(PoseStamped, "goal_pose", self._on_goal_pose, 10)
         for command in (self.supervisor.pause, self.supervisor.resume, self.supervisor.stop):
@@ -59,12 +60,14 @@ class SupervisorNode:
     def start(self) -> None:
         """Publish the first state, and begin to tick."""
         self.outputs.report(self.supervisor.status, lambda: None, None)
+        self.outputs.trajectories.start()
         self._ticker.start()
 
     def close(self) -> None:
         """End any flight, and stop ticking."""
         self._ticker.close()
         self.supervisor.stop("the planner is shutting down")
+        self.outputs.trajectories.close()
 
     def follow(
         self,
@@ -87,7 +90,7 @@ class SupervisorNode:
         """
         if not all(math.isfinite(value) for point in (start, *ends) for value in point):
             return start  # the search will refuse it
-        heights = Heights.of_flight(state, start, self._settings.takeoff_height)
+        heights = Heights.of_flight(state, start, self.supervisor.settings.takeoff_height)
         for end in ends:
             heights.check("the waypoint" if len(ends) > 1 else "the goal", end)
         height = heights.climb_height(state.validator, start, ends[0])
@@ -111,7 +114,8 @@ class SupervisorNode:
         self, asked: Navigate.Goal, cancel: Cancellation, feedback: Feedback
     ) -> Future[Navigate.Result]:
         flags = asked.skip_blocked, asked.return_home, asked.urgent
-        goal = Goal(lambda frame: self._waypoints(asked.waypoints, frame), *flags, asked.tolerance)
+        terms = *flags, asked.tolerance, asked.take_off, asked.land
+        goal = Goal(lambda frame: self._waypoints(asked.waypoints, frame), *terms)
         try:
             _check(asked)
         except PlanningError as error:  # it still takes the last goal's place, so the drone stops
@@ -144,8 +148,6 @@ def _check(asked: Navigate.Goal) -> None:
     check_tolerance(asked.tolerance)
     if asked.reorder:
         raise InvalidRequest("reorder is not supported; give the waypoints in order")
-    if asked.land:
-        raise InvalidRequest("land is not supported, since `cmd_vel` cannot land a drone")
 
 
 def _result(ending: Ending) -> Navigate.Result:

@@ -18,6 +18,7 @@ from sensor_msgs.msg import BatteryState
 from cloud_bridge.settings import LinkSettings
 from grid_planner import PlannerSettings, warm_up
 from grid_planner.settings import Settings
+from grid_planner.warming import warm_up_trajectories
 from map_monitor import effort, sensed_layer
 from map_monitor.nodes.clouds import CloudListener
 from map_monitor.nodes.maps import MapListener, MapMonitor
@@ -28,18 +29,19 @@ from mos_monitor.settings import MeterSettings
 from offload_core import work_queue
 from offload_core.backend import LOCAL, TIERS
 from offload_core.ros.action_server import FutureActionServer
-from offload_core.ros.parameters import read_settings
+from offload_core.ros.parameters import Groups, read_settings, watch_settings
 from offload_core.ros.runtime import RosLogHandler, Runtime
-from offload_flight.nodes.follower import FollowerNode
 from offload_flight.nodes.poses import Poses
 from offload_flight.nodes.supervisor import SupervisorNode
-from offload_flight.settings import FlightSettings, PoseSettings
+from offload_flight.nodes.vehicle_state import VehicleListener
+from offload_flight.settings import AutopilotSettings, FlightSettings, PoseSettings
 from offload_flight.supervisor import World
 from offload_planner.assembly import Assembly
 from offload_planner.decision_log import DecisionLog
 from offload_planner.flight_paths import FlightPaths
 from offload_planner.nodes.diagnostics import Diagnostics
 from offload_planner.nodes.display import Display
+from offload_planner.nodes.follower_process import FollowerChild, FollowerProcess
 from offload_planner.nodes.groups import GROUPS
 from offload_planner.nodes.missions import MissionAction
 from offload_planner.nodes.other_processes import BridgedServers, JobServer, OtherProcess
@@ -52,12 +54,16 @@ from offload_planner.settings import DecisionSettings, EnergySettings, NodeSetti
 
 Role = Literal["all", "decision", "local", "bridge"]
 ROLES = (*get_args(Role), "follower")
+_LIVE = ("policy", *FlightSettings.__struct_fields__)
 _PEER_START_SECONDS = 60.0  # the local planner may have to compile
 _log = logging.getLogger(__name__)
 
 
 class Drone:
-    """The nodes of one role, serving until `close`. ROS parameters override the `defaults`."""
+    """The nodes of one role, serving until `close`. ROS parameters override the `defaults`.
+
+    If it `has_follower`, it starts the process that holds the link to its autopilot, if it has one.
+    """
 
     def __init__(
         self,
@@ -65,15 +71,19 @@ class Drone:
         role: Role = "all",
         defaults: Sequence[Settings] = (),
         run: work_queue.Runner = work_queue.run_job,
+        *,
+        has_follower: bool = False,
     ) -> None:
         with contextlib.ExitStack() as self._stack:
             self._role, self._decides = role, role in ("all", "decision")
             self._runtime = self._stack.enter_context(contextlib.closing(Runtime(ros_arguments)))
             name = "offload_planner" if self._decides else f"offload_{role}"
             self.node = self._runtime.node(name, holds_parameters=True)
-            self._settings = read_settings(
-                self.node, self._runtime.parameter_files, GROUPS, defaults
-            )
+            files, live = self._runtime.parameter_files, _LIVE * self._decides
+            self._settings = read_settings(self.node, files, GROUPS, defaults, live)
+            self._linking = self._settings[AutopilotSettings]
+            if self._linking.autopilot and self._decides and has_follower:
+                self._start_follower(ros_arguments)
             self._keep = self._settings[NodeSettings].result_timeout
             self._folder = self._settings[DecisionSettings].state_folder(self.node.get_namespace())
             for compile_kernels in (warm_up, effort.warm_up, sensed_layer.warm_up):
@@ -85,6 +95,13 @@ class Drone:
             self._runtime.start()
             self._stack.callback(self._runtime.stop)
             self.close = self._stack.pop_all().close
+
+    def _start_follower(self, ros_arguments: Sequence[str]) -> None:
+        self._linking.check()
+        groups = [self._settings[kind] for kind in GROUPS]
+        child = FollowerChild(ros_arguments, groups, lock=self._linking.autopilot)
+        child.start()
+        self._stack.callback(child.close)
 
     def _assemble(self, run: work_queue.Runner) -> Assembly:
         settings, local, servers = self._settings, None, None
@@ -111,9 +128,8 @@ class Drone:
             maps.listen(lambda state: self.assembly.predictor.efforts.follow(state.planner))
         if self.assembly.pool.statuses():
             MosMonitor(self._node("mos_monitor"), self.assembly.pool)
-        poses = Poses(
-            self._node("pose_listener", shared=True), self._settings[PoseSettings], sensing
-        )
+        node, posing = self._node("pose_listener", shared=True), self._settings[PoseSettings]
+        poses = Poses(node, posing, sensing, only_odom=bool(self._linking.autopilot))
         sensors = Sensors(maps, sensing, poses.clock)
         node = self._node("cloud_listener", shared=True)
         terms = poses.clock, mapping.map_frame, sensing.sensor_timeout
@@ -155,11 +171,18 @@ class Drone:
         assembly, deciding = self.assembly, self._settings[DecisionSettings]
         paths = FlightPaths(assembly.dispatcher, deciding)
         self._stack.callback(paths.close)
+        warm_up_trajectories()
         world = World(poses.clock, assembly.maps, clouds.sensors, poses.fix, paths)
+        node = self._node("supervisor")
+        if self._linking.autopilot:
+            world = world._replace(
+                vehicle=VehicleListener(node, poses.clock, lambda: flight.wake())
+            )
         terms = self._settings[FlightSettings], self._settings[MapSettings].map_frame, self._keep
-        self.flight = flight = SupervisorNode(self._node("supervisor"), world, poses, *terms)
+        self.flight = flight = SupervisorNode(node, world, poses, *terms)
         flight.start()
         self._stack.callback(flight.close)
+        watch_settings(self.node, self._settings, self._apply)
 
         Display(self.node, assembly.dispatcher, poses, flight)
         diagnostics = Diagnostics(self.node, assembly.dispatcher, flight.supervisor, clouds)
@@ -170,6 +193,12 @@ class Drone:
         self._reports.callback(recorder.close)
         assembly.executor.observers.append(recorder.add)
         return flight
+
+    def _apply(self, changed: Groups) -> None:
+        if DecisionSettings in changed:
+            self.assembly.set_policy(changed[DecisionSettings].policy)
+        if FlightSettings in changed:
+            self.flight.supervisor.settings = changed[FlightSettings]
 
     def _on_battery(self, battery: BatteryState) -> None:
         # MAVROS reports a charge that it does not know as negative.
@@ -182,32 +211,12 @@ class Drone:
         return self._runtime.node(f"{self._role}_{name}" if apart else name)
 
 
-class FollowerProcess:
-    """The follower, which outlives the planner and so needs a process of its own."""
-
-    def __init__(
-        self, ros_arguments: Sequence[str] = (), defaults: Sequence[Settings] = ()
-    ) -> None:
-        with contextlib.ExitStack() as stack:
-            runtime = stack.enter_context(contextlib.closing(Runtime(ros_arguments)))
-            self.node = runtime.node("path_follower", holds_parameters=True)
-            groups = read_settings(self.node, runtime.parameter_files, GROUPS, defaults)
-            listener = runtime.node("follower_pose_listener")
-            poses = Poses(listener, groups[PoseSettings], groups[SensorSettings])
-            frame = groups[MapSettings].map_frame
-            follower = FollowerNode(self.node, poses, groups[FlightSettings], frame)
-            runtime.start()
-            follower.start()
-            stack.callback(follower.close)
-            self.close = stack.pop_all().close
-
-
 def run(role: str, ros_arguments: Sequence[str], defaults: Sequence[Settings] = ()) -> None:
     """Serve in one of the ROLES until a signal comes."""
     if role == "follower":
         made: Drone | FollowerProcess = FollowerProcess(ros_arguments, defaults)
     else:
-        made = Drone(ros_arguments, cast(Role, role), defaults)
+        made = Drone(ros_arguments, cast(Role, role), defaults, has_follower=True)
     with contextlib.closing(made):
         logging.getLogger().handlers[:] = [RosLogHandler(made.node)]
         _log.info("Ready")

@@ -4,7 +4,7 @@ from cloud_bridge.settings import LinkSettings
 from grid_planner.settings import PlannerSettings, Settings
 from map_monitor.settings import MapSettings, SensorSettings
 from mos_monitor.settings import MeterSettings
-from offload_flight.settings import FlightSettings, PoseSettings
+from offload_flight.settings import AutopilotSettings, FlightSettings, PoseSettings
 from offload_planner.settings import DecisionSettings, EnergySettings, NodeSettings
 
 GROUPS: tuple[type[Settings], ...] = (
@@ -18,4 +18,5 @@ GROUPS: tuple[type[Settings], ...] = (
     SensorSettings,
     PoseSettings,
     FlightSettings,
+    AutopilotSettings,
 )

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import msgspec
 import numpy as np
@@ -25,11 +25,14 @@ from grid_planner import (
     warm_up,
 )
 from grid_planner.maps.clearance import BLOCKED
+from grid_planner.warming import warm_up_trajectories
 from map_monitor import effort, sensed_layer
 from offload_core.backend import TIERS, Request, Tier
 from offload_core.cancellation import Cancellation
 from offload_core.codes import ServerUnreachable
 from offload_core.jobs import PathJob
+from offload_flight.mavlink.address import Address
+from offload_flight.settings import AutopilotSettings
 from offload_planner.assembly import measured_pool
 from offload_planner.missions import assignment
 from offload_tools.flags import add_settings, read_settings
@@ -41,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's flags."""
     parser.add_argument("--map", metavar="FILE", help="A map file to check")
     add_settings(parser, LinkSettings(), only=("cloud", "edge", "certs"))
+    add_settings(parser, AutopilotSettings(), only=("autopilot", "autopilot_system"))
     add_settings(parser, PlannerSettings())
 
 
@@ -57,6 +61,13 @@ def run(arguments: argparse.Namespace) -> int:
         for text in getattr(link, tier):
             checks[f"{tier} {text}"] = functools.partial(_check_server, text, tier, link.certs)
     logging.getLogger("cloud_bridge").setLevel(logging.ERROR)  # the checks say what is wrong
+    faults = _run_checks(checks)
+    if (linking := read_settings(arguments, AutopilotSettings())).autopilot:
+        faults += _check_autopilot(linking)
+    return 1 if faults else 0
+
+
+def _run_checks(checks: Mapping[str, Callable[[], str]]) -> int:
     faults = 0
     for name, check in checks.items():
         try:
@@ -64,7 +75,25 @@ def run(arguments: argparse.Namespace) -> int:
         except PlanningError as error:
             print(f"FAULT  {name}: {error}", flush=True)
             faults += 1
-    return 1 if faults else 0
+    return faults
+
+
+def _check_autopilot(settings: AutopilotSettings) -> int:
+    address = Address.parse(settings.autopilot)
+    from offload_flight.mavlink.inspection import Inspection  # late, as they need an extra
+    from offload_flight.mavlink.link import Link
+
+    logging.getLogger("offload_flight").setLevel(logging.WARNING)
+    with contextlib.closing(Link(address, settings.autopilot_system)) as link:
+        inspection = Inspection(link)
+        link.start()
+        return _run_checks({"autopilot": inspection.firmware}) or _run_checks(
+            {
+                "estimator": inspection.health,
+                "if the companion dies": inspection.without_companion,
+                "takeover": inspection.sticks,
+            }
+        )
 
 
 def _trial_run() -> tuple[Planner, Request]:
@@ -76,6 +105,7 @@ def _check_planner() -> str:
     """It also compiles all that a drone needs, so that its first start is as quick as any."""
     for compile_kernels in (warm_up, effort.warm_up, sensed_layer.warm_up, assignment.warm_up):
         compile_kernels()
+    warm_up_trajectories()
     planner, request = _trial_run()
     return f"finds a {planner.plan(*request.job.ends).length:g} m trial path"
 

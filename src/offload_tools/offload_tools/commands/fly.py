@@ -3,11 +3,15 @@ from __future__ import annotations
 import argparse
 import json
 import logging
+import math
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from grid_planner import Planner, PlannerSettings, load_map
-from offload_flight.settings import FlightSettings
+from grid_planner.compiled import Array
+from offload_flight.settings import AutopilotSettings, FlightSettings
 from offload_planner.missions.planner import check_count
 from offload_planner.process import wait_for_signal
 from offload_planner.settings import DecisionSettings
@@ -18,9 +22,14 @@ from offload_tools.sim.animation import save_animation
 from offload_tools.sim.flight import Options, Record, Simulation
 from offload_tools.sim.gazebo import find_gazebo
 
+_HEIGHT, _HEIGHT_BY_GPS = (
+    1.5,
+    2.4,
+)  # metres; the ground that the lidar sees counts toward the margin
 _CITY_SIDE, _CITY_RESOLUTION = 1200, 0.05
 # Room for the hull, and for the drone to stray a little from its path.
 _PLANNING = PlannerSettings(robot_radius=0.35, inflation_radius=1.0)
+_BY_GPS = PlannerSettings(robot_radius=0.6, inflation_radius=2.0)  # which is itself a little out
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,17 +61,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--namespace", default="", help="For the nodes; by default a random one")
     add_settings(parser, DecisionSettings(), only=("policy", "mission_policy", "state_dir"))
     add_settings(parser, FlightSettings())
+    add_settings(parser, AutopilotSettings(), only=("autopilot", "autopilot_system"))
     add_settings(parser, _PLANNING)
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Fly one simulated flight and report it. Returns the exit status."""
-    find_gazebo()
+    linking = read_settings(arguments, AutopilotSettings())
+    (linking.check if linking.autopilot else find_gazebo)()
     options = Options(
-        read_settings(arguments, _PLANNING),
+        read_settings(arguments, _BY_GPS if linking.autopilot else _PLANNING),
         read_settings(arguments, DecisionSettings()),
         read_settings(arguments, FlightSettings()),
-        *(getattr(arguments, name) for name in Options._fields[3:]),
+        linking,
+        *(getattr(arguments, name) for name in Options._fields[4:]),
     )
     if arguments.map:
         known = load_map(arguments.map)
@@ -73,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
     planner = Planner(known, options.planning)
     given = arguments.start or arguments.goal or arguments.waypoints
     route = read_route(arguments) if given else scenario.drawn_waypoints(planner, arguments.seed)
-    waypoints = scenario.at_height(known, route)
+    waypoints = scenario.at_height(known, route, _HEIGHT_BY_GPS if linking.autopilot else _HEIGHT)
     check_count(len(waypoints))
     real = scenario.with_surprise(planner, waypoints) if arguments.obstacle else known
     walk = scenario.walk_across(planner.for_grid(real), waypoints) if arguments.walker else None
@@ -81,7 +93,8 @@ def run(arguments: argparse.Namespace) -> int:
     def announce(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
 
-    announce(f"Starting Gazebo. Emulated: the link, and a CPU {arguments.slowdown:g}× slower.")
+    doing = f"Connecting to {linking.autopilot}" if linking.autopilot else "Starting Gazebo"
+    announce(f"{doing}. Emulated: the link, and a CPU {arguments.slowdown:g}× slower.")
     logging.getLogger().setLevel(logging.ERROR)
     with Simulation(known, real, waypoints[0], walk, options) as simulation:
         record = simulation.fly(waypoints[1:], announce)
@@ -101,9 +114,19 @@ def _print(record: Record, waypoints: int, *, as_json: bool) -> None:
         "replans": max(len(record.legs) - waypoints, 0),
         "planned_by": [leg.planned_by for _, leg in record.legs],
         "flight_time_s": round(record.track[-1, 0] - record.track[0, 0], 2),
+        "max_speed_mps": round(_top_speed(record.track), 2),
+        "rms_error_m": round(math.sqrt(np.mean(np.square(record.strays))), 3),
+        "max_error_m": round(max(record.strays), 3),
         "max_height_m": round(record.track[:, 3].max(), 2),
     }
     print(
         json.dumps(result) if as_json else "\n".join(f"{k}: {v}" for k, v in result.items()),
         flush=True,
     )
+
+
+def _top_speed(track: Array) -> float:
+    """Over any half second."""
+    times = np.arange(track[0, 0], track[-1, 0], 0.5)
+    places = np.column_stack([np.interp(times, track[:, 0], axis) for axis in track[:, 1:].T])
+    return float(2 * np.linalg.norm(np.diff(places, axis=0), axis=1).max(initial=0.0))

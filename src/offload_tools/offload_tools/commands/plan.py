@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from cloud_bridge.settings import LinkSettings
-from grid_planner import PlannerSettings, PlanningError, load_map, warm_up
+from grid_planner import MotionSettings, PlannerSettings, PlanningError, load_map, warm_up
 from offload_core.backend import Request
 from offload_core.codes import InvalidRequest, LegFailed, code_of
 from offload_core.jobs import PathJob
@@ -18,6 +18,7 @@ from offload_core.jobs.path import MAX_TOLERANCE
 from offload_planner.assembly import Assembly
 from offload_planner.missions.planner import Mission
 from offload_planner.settings import DecisionSettings
+from offload_tools import trajectories
 from offload_tools.flags import add_route, add_settings, between, read_route, read_settings
 
 # One request has nothing to learn from, so a server that is given is simply used.
@@ -32,6 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_route(parser)
     parser.add_argument("--json", action="store_true", help="Print the result as JSON")
     parser.add_argument("--png", metavar="FILE", type=Path, help="Save a picture of the path")
+    parser.add_argument(
+        "--trajectory", metavar="FILE", type=Path, help="Save the trajectory as CSV, at 50 Hz"
+    )
     parser.add_argument("--urgent", action="store_true", help="Use only this machine and the edge")
     parser.add_argument(
         "--tolerance",
@@ -41,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="If --goal cannot be reached, end at the nearest point within this many metres",
     )
     add_settings(parser, PlannerSettings())
+    add_settings(parser, MotionSettings())
     add_settings(parser, LinkSettings(), only=("cloud", "edge", "certs"))
     add_settings(
         parser,
@@ -87,9 +92,10 @@ def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
         raise InvalidRequest("--tolerance is for --goal; a mission's waypoints are not moved")
     planning = read_settings(arguments, PlannerSettings())
     link, deciding = read_settings(arguments, LinkSettings()), read_settings(arguments, _DEFAULTS)
+    limits = read_settings(arguments, MotionSettings())
     grid = load_map(arguments.map)
     with Assembly(planning, link, deciding).with_map(grid) as system:
-        system.maps.current()  # raises if the settings do not suit the map
+        validator = system.maps.current().validator  # raises if the settings do not suit the map
         warm_up()
         missions = system.missions if arguments.waypoints else None
         if not system.pool.wait_until_synced(_CONNECT_SECONDS):
@@ -112,7 +118,10 @@ def _plan(arguments: argparse.Namespace) -> dict[str, Any]:
 
         paths = [(leg.planned_by, leg.answer.result.points) for leg in mission.legs]
         pictures.save_paths(grid, paths, arguments.png)
-    return {
+    flown = {}
+    if arguments.json or arguments.trajectory:
+        flown = trajectories.figures(validator, mission, limits, arguments.trajectory)
+    return flown | {
         "points": route.points.tolist(),
         "cost": route.cost,
         "length": route.length,

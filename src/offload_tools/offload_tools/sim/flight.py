@@ -1,4 +1,4 @@
-"""One flight in Gazebo, through the real nodes, a real server and the emulated link."""
+"""One simulated flight, through the real nodes, a real server and the emulated link."""
 
 from __future__ import annotations
 
@@ -19,13 +19,15 @@ from grid_planner.compiled import Array
 from map_monitor.settings import SensorSettings
 from offload_core.codes import error_for
 from offload_core.ros import messages
-from offload_flight.goal import Leg, Plan, State
-from offload_flight.settings import FlightSettings
-from offload_planner.nodes.drone import FollowerProcess
+from offload_flight.goal import Leg, Plan, State, Status
+from offload_flight.polyline import point_of
+from offload_flight.settings import AutopilotSettings, FlightSettings
+from offload_planner.nodes.follower_process import FollowerProcess
 from offload_planner.settings import DecisionSettings
 from offload_tools.emulation.emulated_link import DEAD, Conditions
 from offload_tools.emulation.rig import Rig, RiggedDrone
 from offload_tools.sim.gazebo import Gazebo, find_gazebo
+from offload_tools.sim.simulator import Simulator
 from offload_tools.sim.solids import Solids
 from offload_tools.sim.walker import Walker
 from offload_tools.sim.world import HULL_RADIUS, LIDAR_FRAME, LIDAR_POSE, write_world
@@ -44,6 +46,7 @@ class Options(NamedTuple):
     planning: PlannerSettings
     deciding: DecisionSettings
     flying: FlightSettings
+    linking: AutopilotSettings
     slowdown: float
     real_time_factor: float
     headless: bool
@@ -61,10 +64,11 @@ class Record(NamedTuple):
     reached: bool
     reason: str
     min_clearance: float  # between the hull and any obstacle, mapped or not
+    strays: list[float]  # metres from the true position to the trajectory, now and then
 
 
 class Simulation(contextlib.ExitStack):
-    """One drone in Gazebo, with its server and link.
+    """One drone, in Gazebo or its autopilot's simulator, with its server and link.
 
     The drone knows `known`, and flies in `real`, where someone takes the `walk`.
     """
@@ -82,33 +86,41 @@ class Simulation(contextlib.ExitStack):
         self._solids = Solids(real, options.planning.occupied_threshold)
         self._legs: list[tuple[float, Leg]] = []
         self._outage: list[float] = []
+        self._strays: list[float] = []
+        self._ground = -math.inf  # that an autopilot takes off from, and that is no obstacle
         with contextlib.ExitStack() as stack:
-            prefix = find_gazebo()
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             self._rig = stack.enter_context(Rig(LINK))
             parts = options.slowdown, options.planning, options.deciding, options.namespace
+            others = options.flying, _LIDAR, options.linking
             self._drone = drone = stack.enter_context(
-                RiggedDrone(self._rig.link, *parts, _SIMULATED_TIME, (options.flying, _LIDAR))
+                RiggedDrone(self._rig.link, *parts, _SIMULATED_TIME, others)
             )
             self._supervisor = drone.drone.flight.supervisor
             drone.drone.flight.outputs.observers.append(self._on_plan)
             ros = ["--ros-args", "-r", f"__ns:={drone.namespace}", *_SIMULATED_TIME]
-            stack.callback(FollowerProcess(ros, [options.flying]).close)
+            follower = FollowerProcess(ros, [options.linking])
+            stack.callback(follower.close)
 
-            places = start, walk[0].tolist() if walk else None
-            world = write_world(folder, real, self._solids, *places, options.real_time_factor)
-            self._gazebo = Gazebo(
-                drone.client.runtime.node("gazebo"), prefix, world, headless=options.headless
-            )
-            stack.callback(self._gazebo.close)
-            self._walker = Walker(self._gazebo, walk)
+            node, walker = drone.client.runtime.node("simulator"), walk and walk[0].tolist()
+            self._simulator: Simulator
+            if follower.autopilot is None:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                pace = options.real_time_factor
+                world = write_world(folder, real, self._solids, start, walker, pace)
+                self._simulator = Gazebo(node, find_gazebo(), world, headless=options.headless)
+            else:
+                from offload_tools.sim.sitl import Sitl  # late, as it needs an extra
+
+                self._ground = self._solids.ground_under(start)
+                pad = *start[:2], self._ground
+                self._simulator = Sitl(node, follower.autopilot, self._solids, pad, walker)
+            stack.callback(self._simulator.close)
+            self._walker = Walker(self._simulator, walk)
             drone.client.runtime.start()
             drone.show(known)
             deadline = time.monotonic() + _START_SECONDS
-            while not (
-                self._gazebo.has_scanned.wait(0.1) and self._gazebo.track and self._now > 1.5
-            ):
-                self._gazebo.check()
+            while not self._is_ready():
+                self._simulator.check()
                 if time.monotonic() > deadline:
                     raise TimedOut("Gazebo's lidar never started; it needs EGL, as from Mesa")
                 time.sleep(0.05)
@@ -119,12 +131,17 @@ class Simulation(contextlib.ExitStack):
     ) -> Record:
         """Fly from where the drone is, through the waypoints, and return the record."""
         poses = [Waypoint(pose=messages.pose_stamped(point, "")) for point in waypoints]
-        ended = self._drone.client.action("navigate", Navigate).send(Navigate.Goal(waypoints=poses))
+        # An autopilot's simulator has level ground, so it can only land at the height it left.
+        lands = math.isclose(self._solids.ground_under(waypoints[-1]), self._ground, abs_tol=0.01)
+        goal = Navigate.Goal(waypoints=poses, take_off=True, land=lands)
+        ended = self._drone.client.action("navigate", Navigate).send(goal)
         began, news = self._now, self._news()
-        while not ended.done() and self._clearance(self._gazebo.track[-1]) > _TOUCHING:
+        while not ended.done() and self._clearance(self._simulator.track[-1]) > _TOUCHING:
             time.sleep(0.02)
-            self._gazebo.check()
+            self._simulator.check()
             self._walker.step(self._position)
+            if setpoint := self._drone.drone.flight.outputs.trajectories.setpoint:
+                self._strays.append(setpoint.errors(point_of(self._position))[1])
             for text in next(news):
                 announce(f"{self._now - began:5.1f} s  {text}")
         self._rig.link.set(LINK)
@@ -135,7 +152,7 @@ class Simulation(contextlib.ExitStack):
         self._supervisor.stop()
         track, walker = (
             np.array([row for row in list(rows) if row[0] >= began]).reshape(-1, 4)
-            for rows in (self._gazebo.track, self._gazebo.walker_track)
+            for rows in (self._simulator.track, self._simulator.walker_track)
         )
         down, back = (*self._outage, math.inf, math.inf)[:2]
         ending = (
@@ -143,31 +160,39 @@ class Simulation(contextlib.ExitStack):
             reason,
             min(map(self._clearance, track.tolist())),
         )
-        return Record(track, walker, list(self._legs), (down, back), *ending)
+        return Record(track, walker, list(self._legs), (down, back), *ending, self._strays or [0.0])
+
+    def _is_ready(self) -> bool:
+        track = self._simulator.track
+        return (
+            self._simulator.has_scanned.is_set() and bool(track) and self._now > track[0][0] + 1.5
+        )
 
     @property
     def _now(self) -> float:
-        return self._gazebo.track[-1][0]
+        return self._simulator.track[-1][0]
 
     @property
     def _position(self) -> Sequence[float]:
-        return self._gazebo.track[-1][1:]
+        return self._simulator.track[-1][1:]
 
     def _clearance(self, row: Sequence[float]) -> float:
-        gap = min(self._solids.distance(np.array(row[1:])), self._walker.distance(row))
+        gap = min(
+            self._solids.distance(np.array(row[1:]), self._ground), self._walker.distance(row)
+        )
         return gap - HULL_RADIUS
 
     def _news(self) -> Iterator[list[str]]:
         """Each time, what has happened since the last. It cuts and restores the link when due."""
-        last, flown, told, state = self._position, 0.0, 0, State.IDLE
+        last, flown, told, state = self._position, 0.0, 0, ""
         while True:
             status, legs = self._supervisor.status, self._legs[told:]
             news = [f"a path from {g.planned_by}, in {1e3 * g.seconds:.0f} ms" for _, g in legs]
-            news += [f"{status.state.value}: {status.reason}"] * (status.state is not state)
+            news += [f"{status.state.value}: {status.reason}"] * (_gist(status) != state)
             flown, told = flown + math.dist(last, self._position), told + len(legs)
-            last, state, step = self._position, status.state, len(self._outage)
+            last, state, step = self._position, _gist(status), len(self._outage)
             is_due = step < 2 and flown > _OUTAGE[step] * (flown + status.distance_left)
-            if self._options.outage and state is State.FLYING and is_due:
+            if self._options.outage and status.state is State.FLYING and is_due:
                 self._outage.append(self._now)
                 self._rig.link.set(LINK if step else DEAD)
                 news.append(f"the link is {'back' if step else 'down'}")
@@ -176,3 +201,8 @@ class Simulation(contextlib.ExitStack):
     def _on_plan(self, plan: Plan | None) -> None:
         if plan and plan.leg and not (self._legs and self._legs[-1][1] is plan.leg):
             self._legs.append((self._now, plan.leg))
+
+
+def _gist(status: Status) -> str:
+    """What is news when it changes: the state and, in flight, the manoeuvre."""
+    return status.state.value + status.reason.split()[0] * (status.state is State.FLYING)

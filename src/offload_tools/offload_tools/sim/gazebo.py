@@ -122,11 +122,12 @@ class Gazebo:
 
     def walk(self, velocity: Sequence[float]) -> None:
         """Set the walker's velocity, in the map's frame."""
-        self._command("walker", velocity)
+        self._command("walker", [*velocity, 0.0])
 
     def _on_setpoint(self, setpoint: TwistStamped) -> None:
         linear = setpoint.twist.linear
-        self._command("drone", self._attitude.inv().apply([linear.x, linear.y, linear.z]).tolist())
+        velocity = self._attitude.inv().apply([linear.x, linear.y, linear.z]).tolist()
+        self._command("drone", [*velocity, setpoint.twist.angular.z])
 
     def _command(self, model: str, velocity: Sequence[float]) -> None:
         assert self._process.stdin

@@ -1,6 +1,7 @@
 """Runs under Gazebo's own Python, which need not be ours: starts it, and relays JSON lines.
 
-Out go the drone's pose and lidar. In come velocities in the drone's frame. It ends with its input.
+Out go the drone's pose and lidar. In come velocities in the drone's frame, and a yaw rate. It
+ends with its input.
 """
 
 from __future__ import annotations
@@ -96,7 +97,7 @@ def main() -> None:
         threading.Thread(target=_follow_with_camera, args=(node,), daemon=True).start()
     for line in sys.stdin:
         twist = Twist()
-        model, twist.linear.x, twist.linear.y, twist.linear.z = json.loads(line)
+        model, twist.linear.x, twist.linear.y, twist.linear.z, twist.angular.z = json.loads(line)
         twists[model].publish(twist)
     _end_with(None)
 

@@ -13,7 +13,6 @@ from grid_planner.compiled import Array
 from grid_planner.route import densified
 from offload_tools.emulation import generated
 
-HEIGHT = 1.5  # above the map's origin, where none is given
 _SURPRISE_SIDE, _SURPRISE_GAP = 1.0, 3.0  # metres across, and from any waypoint
 _LONGEST_WALK, _ROOMY_WALK = 2.5, 1.5  # metres, either side of the path
 _LONGEST_DRAWN, _SPARE_ROOM = 30.0, 0.1
@@ -34,9 +33,11 @@ def drawn_waypoints(planner: Planner, seed: int) -> list[Sequence[float]]:
     )
 
 
-def at_height(grid: Grid, waypoints: Sequence[Sequence[float]]) -> list[tuple[float, ...]]:
-    """The waypoints, with the flying height for any that has no z."""
-    return [(*point, grid.origin[2] + HEIGHT)[:3] for point in waypoints]
+def at_height(
+    grid: Grid, waypoints: Sequence[Sequence[float]], height: float
+) -> list[tuple[float, ...]]:
+    """The waypoints, with that height above the map's origin for any that has no z."""
+    return [(*point, grid.origin[2] + height)[:3] for point in waypoints]
 
 
 def with_surprise(planner: Planner, waypoints: Sequence[Sequence[float]]) -> Grid:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Solids:
     """A map's obstacles, as few boxes."""
 
     def __init__(self, grid: Grid, threshold: int) -> None:
-        self._grid = grid
+        self._grid, self.yaw = grid, grid.yaw
         solid = (grid.cells >= threshold).reshape(-1, grid.height, grid.width)
         z, y, x = np.nonzero(np.diff(solid, axis=2, prepend=False, append=False))
         low = np.column_stack([x[::2], y[::2], z[::2]])
@@ -32,15 +33,24 @@ class Solids:
             [grid.resolution, grid.resolution, tall]
         )
 
-    def distance(self, point: Array) -> float:
-        """The metres from a point in the map's frame to the nearest box."""
+    def local(self, point: Sequence[float] | Array) -> Array:
+        """A point of the map's frame, in that of the boxes."""
         grid = self._grid
-        local = (
-            *np.multiply(grid.to_cells(*point[:2]), grid.resolution),
-            point[2] - grid.origin[2],
-        )
-        gaps = np.maximum(np.maximum(self.boxes[:, 0] - local, local - self.boxes[:, 1]), 0)
+        x, y = np.multiply(grid.to_cells(*point[:2]), grid.resolution)
+        return np.array([x, y, point[2] - grid.origin[2]])
+
+    def distance(self, point: Array, ground: float = -np.inf) -> float:
+        """The metres from a point in the map's frame to the nearest box higher than `ground`."""
+        local = self.local(point)
+        boxes = self.boxes[self.boxes[:, 1, 2] > ground - self._grid.origin[2] + 1e-6]
+        gaps = np.maximum(np.maximum(boxes[:, 0] - local, local - boxes[:, 1]), 0)
         return float(np.sqrt((gaps**2).sum(axis=1).min(initial=np.inf)))
+
+    def ground_under(self, point: Sequence[float]) -> float:
+        """The z of the first box beneath a point, or else of the map's origin."""
+        local, (low, high) = self.local(point), self.boxes.swapaxes(0, 1)
+        is_under = ((low <= local) & (local <= high))[:, :2].all(axis=1) & (high[:, 2] <= local[2])
+        return float(self._grid.origin[2] + high[is_under, 2].max(initial=0.0))
 
     def mesh(self) -> str:
         """The boxes as one Wavefront OBJ mesh, which loads and draws far faster than thousands."""

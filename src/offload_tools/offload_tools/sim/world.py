@@ -12,7 +12,7 @@ from offload_tools.sim.solids import Solids
 
 HULL_RADIUS = 0.17  # to a rotor's tip
 LIDAR_FRAME, LIDAR_POSE = "lidar", (0.05, 0.0, 0.06, 0.0, 0.0, math.pi / 2)
-WALKER_RADIUS, _WALKER_HEIGHT = 0.25, 3.0
+WALKER_RADIUS, WALKER_HEIGHT = 0.25, 3.0
 _ARM = 0.08
 # Each rotor's place, and whether it turns anticlockwise.
 _ROTORS = ((_ARM, -_ARM, True), (-_ARM, _ARM, True), (_ARM, _ARM, False), (-_ARM, -_ARM, False))
@@ -43,7 +43,7 @@ def write_world(
     (folder / "obstacles.obj").write_text(solids.mesh())
     shape = "<mesh><uri>obstacles.obj</uri></mesh>" if len(solids.boxes) else "<empty/>"
     place = walker and "{} {} {}".format(*walker)
-    size = {"radius": WALKER_RADIUS, "height": _WALKER_HEIGHT}
+    size = {"radius": WALKER_RADIUS, "height": WALKER_HEIGHT}
     text = filled(
         "world.sdf.in",
         speed=speed,

@@ -1,0 +1,49 @@
+"""A drone that takes only a velocity and a yaw rate, so that we close its position loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from grid_planner.trajectory.limits import STILL
+from grid_planner.trajectory.yaw import wrapped
+from offload_flight.polyline import Point
+from offload_flight.settings import LAG_SECONDS
+from offload_flight.vehicles.vehicle import Manoeuvre, Order, VehicleState
+
+_PULL = 2.0  # m/s toward the setpoint, for each metre off it
+_YAW_PULL = 2.0  # likewise, in radians
+
+
+class VelocityVehicle:
+    """Hands each command to `send`. It cannot arm, land or be taken over."""
+
+    def __init__(self, send: Callable[[Point, float], object]) -> None:
+        self._send = send
+
+    def state(self) -> VehicleState:
+        """It tells nothing, so it is taken to be in the air and to obey."""
+        return VehicleState()
+
+    def obey(self, order: Order) -> None:
+        """Lead the setpoint's velocity by the drone's lag, and pull toward its position."""
+        manoeuvre, setpoint, fix, rates, _ = order
+        if manoeuvre is not Manoeuvre.FLY:
+            self.stop()
+            return
+        x, y, z = (
+            velocity + LAG_SECONDS * acceleration + _PULL * (wanted - at)
+            for wanted, velocity, acceleration, at in zip(*setpoint[:3], fix.position, strict=True)
+        )
+        # A limit that has just been lowered is braked down to.
+        top, rise = max(rates.speed, math.hypot(*setpoint.velocity)), setpoint.velocity[2]
+        z = min(max(z, min(-rates.descent, rise)), max(rates.climb, rise))
+        scale = min(1.0, top / (math.hypot(x, y, z) or 1.0))
+        turn = setpoint.yaw_rate + _YAW_PULL * wrapped((setpoint.yaw or 0.0) - fix.yaw)
+        self._send((x * scale, y * scale, z * scale), min(max(turn, -rates.yaw), rates.yaw))
+
+    def stop(self) -> None:
+        """Send zeros. An autopilot behind `cmd_vel` would leave its offboard mode without them."""
+        self._send(STILL, 0.0)
+
+    close = stop
