@@ -141,7 +141,7 @@ def test_too_fast_to_turn_it_overruns_only_if_it_may_and_never_into_a_wall():
 def test_a_drone_that_is_faster_than_the_limit_brakes_to_it():
     limits = MotionSettings(speed=1.0)
     trajectory = plan_trajectory(OPEN, [(1, 5), (29, 5)], limits, Motion((1, 5), (4, 0)))
-    assert norms(rows_within(limits, trajectory, 4.0)[350:, 4:7]).max() <= 1 + 1e-9
+    assert norms(rows_within(limits, trajectory, 4.0)[400:, 4:7]).max() <= 1 + 1e-9
 
 
 @pytest.mark.parametrize(("width", "slowest"), [(20, 3.0), (9, 1.7), (5, 0.4)])

@@ -22,7 +22,8 @@ from offload_flight.settings import FlightSettings
 LEASH = 2.0  # times max_deviation, that the drone may be from its setpoint in any direction
 _HORIZON_SECONDS, _HORIZON_STOPS = 60.0, 6.0  # of flight, and of stopping distances, at least
 _SAME = 0.01  # metres between two ends of a stretch
-_LOSS = 0.03  # metres of its clearance that a trajectory may lose before it is made again
+# A trajectory is made again once it has lost this much clearance: metres, or of the margin.
+_LOSS, _LOSS_SHARE = 0.03, 0.1
 _VOUCHED = np.arange(0.0, LEASE_SECONDS + VOUCH_STEP / 2, VOUCH_STEP)
 
 
@@ -47,9 +48,9 @@ class Guidance:
         self._path = Polyline([STILL])  # that the trajectory smooths
         self._offset = 0.0  # where that begins, along the course
         self._shared = 0.0  # and how much of it still lies on the course
-        self._terms: _Terms | None = None
+        self._terms = _Terms(FlightSettings(), None)
         self._checked: Validator | None = None
-        self._safe_until, self._has_lost_room = math.inf, False
+        self._safe_until = self._roomy_until = math.inf  # seconds, and metres, along it
         self._time, self._jumps = -math.inf, 0
 
     def follow(self, tracker: CourseTracker, fix: Fix, now: float) -> float | None:
@@ -91,7 +92,13 @@ class Guidance:
             until, last = self._safe_until, min(self._shared, end - self._offset)
             if last < self._path.length - _SAME:
                 until = min(until, np.interp(last, setpoint.trajectory.along, setpoint.times))
-            if not setpoint.govern(_pace(setpoint, tracker), until, terms.settings.acceleration):
+            # One that could not be made again is too fast for the change, and so must slow first.
+            stopping = terms.settings.stopping_distance(tracker.fix.speed)
+            is_cramped = self._roomy_until < setpoint.metres[setpoint.knot] + 2 * stopping + 1
+            pace = _pace(setpoint, tracker)
+            if is_cramped or terms.settings != self._terms.settings:
+                pace = min(pace, 0.0)
+            if not setpoint.govern(pace, until, terms.settings):
                 self.setpoint = None
 
     def rows(self) -> Array | None:
@@ -134,14 +141,16 @@ class Guidance:
         in_ground = int(np.searchsorted(trajectory.along, tracker.in_ground - self._offset))
         first = min(max(setpoint.knot, in_ground), len(trajectory.points) - 1)
         points, needs = trajectory.points[first:], trajectory.needs[first:]
-        self._has_lost_room = bool((validator.gaps(points, needs) < needs - _LOSS).any())
+        loss = max(_LOSS_SHARE * tracker.settings.margin, _LOSS)
+        lost = np.flatnonzero(validator.gaps(points, needs) < needs - loss)
+        self._roomy_until = setpoint.metres[first + lost[0]] if len(lost) else math.inf
         safe, self._safe_until = setpoint.metres[first] + validator.safe_length(points), math.inf
         if safe < setpoint.metres[-1] - 1e-6:
             self._safe_until = float(np.interp(safe - STANDOFF, setpoint.metres, setpoint.times))
 
     def _is_stale(self, terms: _Terms, end: float) -> bool:
         setpoint, length = self.setpoint, self._path.length
-        if setpoint is None or terms != self._terms or self._has_lost_room:
+        if setpoint is None or terms != self._terms or self._roomy_until < math.inf:
             return True
         further = end - self._offset - length
         is_nearing_end = length - setpoint.along < _horizon(terms.settings) / 2
@@ -172,7 +181,7 @@ class Guidance:
         self.setpoint = Setpoint(trajectory, float(last is None or last.pace > 0))
         self._path, self._offset, self._terms = Polyline(points), first, terms
         self._shared, self._checked = self._path.length, tracker.validator
-        self._safe_until, self._has_lost_room = math.inf, False
+        self._safe_until = self._roomy_until = math.inf
         return True
 
 

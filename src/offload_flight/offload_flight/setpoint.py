@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from grid_planner import Motion, Trajectory
+from grid_planner import Motion, MotionSettings, Trajectory
 from grid_planner.compiled import Array
 from grid_planner.trajectory.spline import motion_of
 from offload_flight.polyline import Point
@@ -14,6 +14,7 @@ from offload_flight.polyline import Point
 _EASING_SECONDS = 0.25
 _PAST = 0.1  # by which the pace aims beyond stopped and full, so that it gets there
 _BRAKES_FROM, _HARDEST = 0.9, 2.0  # of the acceleration
+_OUT_OF_ROOM = -0.25  # a pace under this is a stop that cannot wait for comfort
 _CRAWL = 0.3  # m/s, from which it may stop at once
 
 
@@ -23,6 +24,7 @@ class Setpoint:
     def __init__(self, trajectory: Trajectory, pace: float = 1.0) -> None:
         self.trajectory, self.pace, self.time = trajectory, pace, 0.0
         self._easing = 0.0  # the pace's change in a second
+        self._elapsed = 0.0  # at the last advance
         self._until = trajectory.duration
         lengths = np.linalg.norm(np.diff(trajectory.points, axis=0), axis=1)
         self.metres = np.append(0.0, np.cumsum(lengths))  # to each knot
@@ -66,7 +68,7 @@ class Setpoint:
     def advance(self, seconds: float) -> None:
         """Let that long pass."""
         self.time, self.pace = map(float, self._after(np.array(seconds)))
-        self._unslowed = self.trajectory.at(self.time)
+        self._unslowed, self._elapsed = self.trajectory.at(self.time), seconds
 
     def errors(self, position: Point) -> tuple[float, float]:
         """The metres by which a drone there is behind it, and off to the side of its way."""
@@ -75,12 +77,19 @@ class Setpoint:
         behind = float(offset @ self._unslowed.velocity) / speed if speed > 1e-6 else 0.0
         return max(behind, 0.0), math.sqrt(max(apart**2 - behind**2, 0.0))
 
-    def govern(self, pace: float, until: float, acceleration: float) -> bool:
+    def govern(self, pace: float, until: float, limits: MotionSettings) -> bool:
         """Ease toward a pace, and brake to stand by the time `until`. False if it is too late."""
         velocity, speed = self._unslowed.velocity, math.hypot(*self._unslowed.velocity)
+        acceleration = limits.acceleration
         most = acceleration / max(speed, _CRAWL)
         easing = (min(max(pace, -_PAST), 1 + _PAST) - self.pace) / _EASING_SECONDS
         easing = min(max(easing, -most), most / 2 * (self.pace < 1))
+        if 0 < self.pace < 1 or pace < 1:
+            change = limits.jerk * self._elapsed / max(speed, _CRAWL)
+            last = self._easing * (0 < self.pace < 1)
+            easing = min(max(easing, last - change), last + change)
+        if pace < _OUT_OF_ROOM:
+            easing = -_HARDEST * most
         self._until = max(min(until, self.trajectory.duration), self.time)
         if until < self.trajectory.duration and self.pace * speed > 1e-3:
             here, there = np.interp((self.time, self._until), self.times, self.metres)

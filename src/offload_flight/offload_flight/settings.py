@@ -14,6 +14,8 @@ from offload_flight.mavlink.frames import LocalFrame
 
 LAG_SECONDS = 0.25  # by which a drone's velocity is taken to lag its setpoint
 _SENSING_SECONDS = 0.15  # from something coming into sight to the supervisor knowing of it
+# ArduPilot follows 5 m/s³ at most, its corrections included. Past that it overshoots by metres.
+_AUTOPILOT_JERK = 3.0
 _HOVERING_ERROR, _ERROR_SECONDS = 0.25, 0.25  # an autopilot's: metres, and more for each m/s
 
 
@@ -35,23 +37,22 @@ class FlightSettings(MotionSettings, frozen=True):
 
     def stopping_distance(self, speed: float) -> float:
         """The metres in which the drone brakes from that speed, its lag included."""
-        return speed * (self._lag + speed / (2 * self.acceleration))
+        return speed * (
+            LAG_SECONDS + self.acceleration / self.jerk + speed / (2 * self.acceleration)
+        )
 
     def in_effect(self, *, has_autopilot: bool, sight: float) -> FlightSettings:
-        """These, with the margin for the vehicle and a speed that stops within `sight` metres."""
-        lag, braking = self._lag + _SENSING_SECONDS, self.acceleration
+        """These, with the jerk and margin for the vehicle, and a speed that stops within `sight` metres."""
+        jerk = min(self.jerk, _AUTOPILOT_JERK) if has_autopilot else self.jerk
+        lag, braking = LAG_SECONDS + self.acceleration / jerk + _SENSING_SECONDS, self.acceleration
         speed = min(self.speed, braking * (math.sqrt(lag**2 + 2 * sight / braking) - lag))
         margin = self.margin
         if has_autopilot and self.tracking_margin < 0:
             margin = _HOVERING_ERROR + _ERROR_SECONDS * speed
         deviation = max(self.max_deviation, margin)
         return msgspec.structs.replace(
-            self, speed=speed, tracking_margin=margin, max_deviation=deviation
+            self, speed=speed, jerk=jerk, tracking_margin=margin, max_deviation=deviation
         )
-
-    @property
-    def _lag(self) -> float:
-        return LAG_SECONDS + self.acceleration / self.jerk
 
 
 class AutopilotSettings(Settings, frozen=True):

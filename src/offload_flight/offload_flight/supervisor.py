@@ -36,6 +36,7 @@ from offload_flight.vehicles.vehicle import Manoeuvre, Phase, VehicleState
 PERIOD = 0.05  # seconds between ticks
 _HEADWAY = 0.1  # metres that count as moving
 _STILL_SECONDS = 2.0  # without headway, after which the reason says so
+_STILL = 0.05  # m/s
 _LEAST_PATIENCE = 10.0  # seconds for a drone that is told to move, and does not
 _JUMPED = "the drone's position has jumped by more than pose_jump, as when an estimator resets"
 _log = logging.getLogger(__name__)
@@ -234,6 +235,7 @@ class Supervisor:
         patience = _STILL_SECONDS + _HEADWAY / self.settings.speed
         idling = min(still, now - self._flying_since)
         self.is_stalled = state is State.FLYING and is_steered and idling > patience
+        self.is_stalled &= not flight.navigator or flight.navigator.tracker.fix.speed < _STILL
         if self.is_stalled:
             reason += "; but the drone is not moving. Is the follower running, and obeyed?"
         if state is not State.FAILED and (

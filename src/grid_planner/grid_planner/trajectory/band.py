@@ -104,7 +104,7 @@ def _add_holds(band: Band, tuning: Tuning, nodes: Array, walls: Walls, work: _Wo
             work.force[3 * node + axis] += tether * (band.path[node, axis] - here[axis])
         back = minus(row_of(work.looked_from, node), here)
         if dot(back, back) > tuning.stride**2:
-            _push(work, node, lines.unit(back), np.sqrt(dot(back, back)) - tuning.stride, firm)
+            _push(work, node, lines.unit(back), np.sqrt(dot(back, back)) - tuning.stride, gentle)
         for plane in range(len(band.bounds)):
             normal = row_of(band.bounds, plane)
             _push(work, node, normal, band.bounds[plane, 3] - dot(normal, here), firm)

@@ -52,7 +52,8 @@ def plan_trajectory(
     if not all(abs(value) < _FARTHEST for value in values):
         raise errors.InvalidSetting("a path and the motion that it starts from must be finite")
     path = Path.of(lifted, through)
-    smoother = Smoother(validator, limits, given.shape[1], in_ground)
+    heights = min(lifted[:, 2].min(), start.position[2]), max(lifted[:, 2].max(), start.position[2])
+    smoother = Smoother(validator, limits, given.shape[1], in_ground, heights)
     lead = Lead.of(start, limits, smoother.window)
     braking = lead.speed**2 / (2 * limits.acceleration) + 1e-6
     runs = [(min(SPACING / 2, braking), False)]

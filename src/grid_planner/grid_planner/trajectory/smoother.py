@@ -15,7 +15,7 @@ from grid_planner.trajectory.band import Band, Tuning, relaxed
 from grid_planner.trajectory.limits import MotionSettings, Window
 from grid_planner.trajectory.seed import NEAR_WAYPOINT, Lead, Path, divided, least_distance
 from grid_planner.trajectory.spline import at_knots
-from grid_planner.validator import Validator
+from grid_planner.validator import Heights, Validator
 
 MAX_KNOTS = 2_000_000
 SPACING = 0.35  # metres between nodes
@@ -27,6 +27,7 @@ _EXACT = 1e-9
 _EFFORTS = np.array([1.0, 0.5, 0.2, 0.2, 0.2])
 _PINNED, _STOPPED = 3, 4
 _ROUNDS = 10
+_STRIDES = 7  # that a node may move in all
 
 
 class Curve(NamedTuple):
@@ -38,14 +39,23 @@ class Curve(NamedTuple):
 
 
 class Smoother:
-    """Smooths paths that have `columns` coordinates, on one version of the map."""
+    """Smooths paths that have `columns` coordinates, on one version of the map.
+
+    It keeps them within `heights`, but for where the drone's own motion takes them.
+    """
 
     def __init__(
-        self, validator: Validator, limits: MotionSettings, columns: int, in_ground: float
+        self,
+        validator: Validator,
+        limits: MotionSettings,
+        columns: int,
+        in_ground: float,
+        heights: Heights,
     ) -> None:
         self._validator, self._limits, self._columns = validator, limits, columns
         self._obstacles, self._in_ground = validator.obstacles(columns), in_ground
-        self.window = Window.of(limits)
+        self.window, (low, high) = Window.of(limits), heights
+        self._levels = (0.0, 0.0, 1.0, low), (0.0, 0.0, -1.0, -high)
         self._radius = self._obstacles.terms.radius
         self._roomy = self._radius + limits.margin
         # Arcs and the moving average both cut corners, so the band keeps that much further off.
@@ -68,9 +78,15 @@ class Smoother:
             raise self._too_long()
         path = divided(seed, self._tuning.spacing)
         needs, care = self._needs(path)
+        # A moving drone cannot be stopped sooner than it brakes, so there it is only slowed.
+        lengths = np.sqrt((np.diff(path.points, axis=0) ** 2).sum(axis=1))
+        is_committed = np.append(0.0, np.cumsum(lengths)) < lead.speed**2 / (
+            2 * self._limits.acceleration
+        )
+        utmost = np.where(is_committed, _PINNED - 1, _STOPPED)
         nodes, held = path.points, None
         for round_number in range(_ROUNDS):
-            care[:] = _STOPPED if round_number == _ROUNDS - 1 else care
+            care = np.maximum(care, utmost) if round_number == _ROUNDS - 1 else care
             stops = path.stops | (care == _STOPPED)
             if held is None or (held != (care >= _PINNED)).any():
                 nodes, gaps = self._bend(path, stops, needs, care)
@@ -81,16 +97,14 @@ class Smoother:
             control = timing.averaged(rows, self.window.knots)
             knots = at_knots(control)
             along = np.interp(knots[:, 3], np.arange(-1, len(nodes)), np.append(0.0, path.along))
-            kept, fails = self._check(knots, control, along, needs, care)
+            kept, fails = self._check(knots, control, along, needs, care >= utmost)
             faults = [*np.flatnonzero(fails), *self._missed_waypoints(knots, path)]
             if not faults:
                 return Curve(np.ascontiguousarray(control[:, :3]), along, kept)
             # A knot is made of all the rows under the average.
             ends = np.minimum(np.add(faults, self.window.knots + 2), len(rows) - 1)
             first, last = np.floor(rows[faults, 3]).clip(0), np.ceil(rows[ends, 3]).clip(0)
-            blamed = _covered(first.astype(int), last.astype(int) + 1, len(care)) & (
-                care < _STOPPED
-            )
+            blamed = _covered(first.astype(int), last.astype(int) + 1, len(care)) & (care < utmost)
             if not blamed.any():
                 return None
             care += blamed
@@ -119,7 +133,7 @@ class Smoother:
     def _bend(self, path: Path, stops: Array, needs: Array, care: Array) -> tuple[Array, Array]:
         """The band, and its lines' gaps. Where it loses room, it is pinned, and `care` says so."""
         low, high = path.points[:, 2].min(), path.points[:, 2].max()
-        bounds = np.array([*self._edges(path.points), (0, 0, 1, low), (0, 0, -1, -high)], float)
+        bounds = np.array([*self._edges(path.points), *self._levels], float)
         for _ in range(_ROUNDS):
             held = path.pinned | (care >= _PINNED)
             if held.all():
@@ -128,7 +142,9 @@ class Smoother:
             nodes = relaxed(self._obstacles, band, self._tuning)
             nodes[:, 2].clip(low, high, out=nodes[:, 2])
             gaps = self._gaps(nodes, np.full(len(needs), self._roomy))
-            loses = np.flatnonzero((gaps < needs) & ~(held[:-1] & held[1:]))
+            # Two walls that meet at a fine angle can squeeze a node far along them.
+            is_astray = np.abs(nodes - path.points).max(axis=1)[1:] > _STRIDES * self._tuning.stride
+            loses = np.flatnonzero(((gaps < needs) | is_astray) & ~(held[:-1] & held[1:]))
             if not len(loses):
                 return nodes, gaps
             care[loses], care[loses + 1] = (care[each].clip(_PINNED) for each in (loses, loses + 1))
@@ -177,15 +193,15 @@ class Smoother:
         return rows
 
     def _check(
-        self, knots: Array, control: Array, along: Array, needs: Array, care: Array
+        self, knots: Array, control: Array, along: Array, needs: Array, is_spent: Array
     ) -> tuple[Array, Array]:
         """The gap that each line between knots must keep, and which of them fail."""
         points, last = np.ascontiguousarray(knots[:, :3]), len(needs) - 1
         behind = (knots[:-1, 3] - _EXACT).astype(int).clip(0, last)
         ahead = (knots[1:, 3] + _EXACT).astype(int).clip(0, last)
         wanted = np.minimum(needs[behind], needs[ahead])
-        # Where the drone's own motion sets the way, or it is on the path itself, safe is enough.
-        is_given = (knots[:-1, 3] < 0) | (np.minimum(care[behind], care[ahead + 1]) == _STOPPED)
+        # Where the drone's own motion sets the way, or no more care can be taken, safe is enough.
+        is_given = (knots[:-1, 3] < 0) | (is_spent[behind] & is_spent[ahead + 1])
         wanted[is_given] = np.minimum(wanted[is_given], self._radius)
         limits = np.where(wanted > 0, wanted + timing.bulges(control), 0.0)
         first = int(np.searchsorted(along, self._in_ground))

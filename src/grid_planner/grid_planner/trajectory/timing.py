@@ -82,7 +82,7 @@ def _lay_out(chain: Chain, dynamics: Dynamics, pieces: Array) -> None:
             else:
                 usable = length if index == 0 and dynamics.first_speed else length / 2
                 cut = min(usable, lines.distance(b, after) / 2)
-                cut = min(cut, effort * dynamics.rounding / math.tan(turn / 4))
+                cut = min(cut, dynamics.rounding / math.tan(turn / 4))
                 arc["curvature"] = curvature = math.tan(turn / 2) / cut
                 _set(arc, plus(b, ahead, -cut), ahead, turn / curvature, index + 1 - cut / length)
                 arc["pitch"] = (cut / length + cut / lines.distance(b, after)) / arc["length"]
@@ -91,10 +91,10 @@ def _lay_out(chain: Chain, dynamics: Dynamics, pieces: Array) -> None:
                 bulge = 1 / math.cos(turn / 2)
                 rise, fall = max(ahead[2], onward[2]) * bulge, -min(ahead[2], onward[2]) * bulge
                 arc["limit"] = min(
-                    effort * dynamics.acceleration / curvature,
+                    dynamics.acceleration / curvature,
                     _climb_limit(dynamics, min(rise, 1.0), min(fall, 1.0)),
                 )
-        turning = _TURNING_SHARE * dynamics.acceleration / arc["curvature"]
+        turning = effort * _TURNING_SHARE * dynamics.acceleration / arc["curvature"]
         arc["wish"] = min(chain.speeds[index + 1] ** 2, turning)
         start, left = plus(a, ahead, cut_before), length - cut_before - cut
         _set(line, start, ahead, left, index + cut_before / length)

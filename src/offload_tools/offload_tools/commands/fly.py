@@ -26,6 +26,7 @@ _HEIGHT, _HEIGHT_BY_GPS = (
     1.5,
     2.4,
 )  # metres; the ground that the lidar sees counts toward the margin
+_TAKING_OFF = FlightSettings(takeoff_height=_HEIGHT_BY_GPS)
 _CITY_SIDE, _CITY_RESOLUTION = 1200, 0.05
 # Room for the hull, and for the drone to stray a little from its path.
 _PLANNING = PlannerSettings(robot_radius=0.35, inflation_radius=1.0)
@@ -72,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = Options(
         read_settings(arguments, _BY_GPS if linking.autopilot else _PLANNING),
         read_settings(arguments, DecisionSettings()),
-        read_settings(arguments, FlightSettings()),
+        read_settings(arguments, _TAKING_OFF if linking.autopilot else FlightSettings()),
         linking,
         *(getattr(arguments, name) for name in Options._fields[4:]),
     )

@@ -115,7 +115,10 @@ class Simulation(contextlib.ExitStack):
                 pad = *start[:2], self._ground
                 self._simulator = Sitl(node, follower.autopilot, self._solids, pad, walker)
             stack.callback(self._simulator.close)
-            self._walker = Walker(self._simulator, walk)
+            flying = options.flying.in_effect(
+                has_autopilot=bool(follower.autopilot), sight=math.inf
+            )
+            self._walker = Walker(self._simulator, walk, flying)
             drone.client.runtime.start()
             drone.show(known)
             deadline = time.monotonic() + _START_SECONDS
