@@ -12,13 +12,14 @@ SHARED = {"offload_interfaces", "grid_planner", "offload_core"}
 MAY_IMPORT = {
     "grid_planner": set(),
     "offload_core": SHARED,
-    "map_monitor": SHARED,
+    "offload_geo": {"grid_planner"},
+    "map_monitor": SHARED | {"offload_geo"},
     "cloud_bridge": SHARED,
     "mos_monitor": SHARED | {"cloud_bridge"},
     "offload_flight": SHARED | {"map_monitor"},
     "offload_planner": SHARED | {"cloud_bridge", "map_monitor", "mos_monitor", "offload_flight"},
 }
-MAY_IMPORT["offload_tools"] = MAY_IMPORT["offload_planner"] | {"offload_planner"}
+MAY_IMPORT["offload_tools"] = MAY_IMPORT["offload_planner"] | {"offload_planner", "offload_geo"}
 NOT_IN_FLIGHT = {"matplotlib", "flaml", "imblearn", "gz", "rich", "pickle"}
 OPTIONAL = {"nav2_msgs"}  # Nav2's users have it, and nobody else needs it
 

@@ -11,6 +11,7 @@
 
   <exec_depend>grid_planner</exec_depend>
   <exec_depend>offload_core</exec_depend>
+  <exec_depend>offload_geo</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>map_msgs</exec_depend>

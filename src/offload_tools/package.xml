@@ -14,6 +14,7 @@
   <exec_depend>map_monitor</exec_depend>
   <exec_depend>mos_monitor</exec_depend>
   <exec_depend>offload_core</exec_depend>
+  <exec_depend>offload_geo</exec_depend>
   <exec_depend>offload_flight</exec_depend>
   <exec_depend>offload_interfaces</exec_depend>
   <exec_depend>offload_planner</exec_depend>

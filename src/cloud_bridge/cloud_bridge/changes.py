@@ -14,9 +14,10 @@ import numpy as np
 import zstandard
 
 from cloud_bridge import wire
-from grid_planner import Grid, InvalidMap
+from grid_planner import Grid, InvalidMap, Site
 from grid_planner.maps.grid import LONGEST_SIDE, OCCUPIED, UNKNOWN, check_size
 from grid_planner.maps.layer import TILE, Box
+from grid_planner.sites import site_files
 
 _SAME = 128  # in place of a cell that did not change; no cell has this value
 _Side = Annotated[int, msgspec.Meta(ge=0, le=LONGEST_SIDE)]
@@ -34,6 +35,7 @@ class Change(wire.Message, frozen=True):
     shift: tuple[_Shift, _Shift, _Shift]  # where the base's first cell lies in the new map
     boxes: bytes  # rows of x0, y0, x1, y1 as little-endian uint32
     cells: bytes  # of each box in turn, compressed
+    site: bytes = b""  # a site has this instead, in its own encoding
 
 
 _DECODER = msgspec.msgpack.Decoder(Change)
@@ -42,6 +44,10 @@ _DECODER = msgspec.msgpack.Decoder(Change)
 def encode(grid: Grid, base: Grid | None) -> bytes:
     """The message that turns `base` into `grid`; with no base, it holds the whole map."""
     frame = (grid.shape, grid.resolution, grid.origin, grid.yaw)
+    if isinstance(grid, Site):
+        name = base.content_hash if base and grid.shares_ground_with(base) else None
+        frame = ((grid.height, grid.width), *frame[1:])
+        return wire.encode(Change(name, *frame, (0, 0, 0), b"", b"", site_files.encode(grid, base)))
     shift = _shift(grid, base)
     change = Change(base.content_hash if base else None, *frame, shift, b"", b"")
     canvas = _canvas(change, base)
@@ -71,6 +77,11 @@ def decode(data: bytes) -> Change:
 
 def apply(change: Change, base: Grid | None) -> Grid:
     """The version that a change makes of its base. It inflates no more than the map's size."""
+    if change.site:
+        site = site_files.decode(change.site, base)
+        if site.shape[1:] != change.shape:
+            raise InvalidMap("a site is not of the size that its change gave")
+        return site
     rows = math.prod(change.shape[:-1])
     width = change.shape[-1]
     most_boxes = (width // TILE + 1) * (rows // TILE + 1)
@@ -103,6 +114,7 @@ def _shift(grid: Grid, base: Grid | None) -> tuple[int, int, int]:
 
 def _canvas(change: Change, base: Grid | None) -> Grid:
     """The base on the new frame, and unknown wherever it does not reach."""
+    base = None if isinstance(base, Site) else base
     if base and base.geometry == (
         *change.shape[::-1],
         change.resolution,

@@ -18,6 +18,7 @@ from grid_planner.maps.map_files import load_map
 from grid_planner.planner import Planner
 from grid_planner.route import Route
 from grid_planner.settings import PlannerSettings
+from grid_planner.sites.site import Site
 from grid_planner.trajectory.limits import Motion, MotionSettings
 from grid_planner.trajectory.planning import plan_trajectory
 from grid_planner.trajectory.spline import Trajectory
@@ -38,6 +39,7 @@ __all__ = [
     "PlannerSettings",
     "PlanningError",
     "Route",
+    "Site",
     "StartBlocked",
     "StartOutsideMap",
     "TimedOut",

@@ -15,7 +15,7 @@ import numpy as np
 import numpy.typing as npt
 from llvmlite import ir
 from numba.core.caching import FunctionCache
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
 Array = npt.NDArray[Any]
@@ -85,6 +85,20 @@ def inlined(function: F) -> F:
 def shared(function: F) -> F:
     """Let kernels call a helper that also stays plain Python."""
     return cast(F, register_jitable(_nrt=False, error_model="numpy")(function))
+
+
+def unless(kind: type, other: Callable[..., Any]) -> Callable[[F], F]:
+    """Compile a helper that gives way to `other` when its first argument is that `NamedTuple`."""
+    options = {"forceinline": True, "error_model": "numpy", "_nrt": False}
+
+    def decorate(function: F) -> F:
+        @overload(function, jit_options=options, strict=False)
+        def _choose(*arguments: Any) -> Any:
+            return other if arguments[0].instance_class is kind else function
+
+        return function
+
+    return decorate
 
 
 def pasted(function: F) -> F:

@@ -17,8 +17,8 @@ def read_at_most(file: Path, limit: int) -> bytes:
     return data
 
 
-def write_atomically(file: Path, content: bytes) -> None:
-    """Replace a file whole or not at all. It is then readable by its owner alone."""
+def write_atomically(file: Path, content: bytes, *, private: bool = True) -> None:
+    """Replace a file whole or not at all. A `private` one is then readable by its owner alone."""
     file.parent.mkdir(parents=True, exist_ok=True)
     handle, draft = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     try:
@@ -26,6 +26,8 @@ def write_atomically(file: Path, content: bytes) -> None:
             stream.write(content)
             stream.flush()
             os.fsync(handle)
+        if not private:
+            Path(draft).chmod(0o644)
         Path(draft).replace(file)
     finally:
         Path(draft).unlink(missing_ok=True)

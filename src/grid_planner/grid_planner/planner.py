@@ -27,6 +27,7 @@ from grid_planner.search.nearest import nearest_point
 from grid_planner.search.shortening import shortened
 from grid_planner.search.workspace import NO_LANDMARKS, Workspace
 from grid_planner.settings import PlannerSettings
+from grid_planner.sites.site import Site
 from grid_planner.validator import Validator
 
 # Labelling a map costs about as much as expanding this share of its cells.
@@ -46,11 +47,15 @@ class Planner:
     Keyword arguments are the fields of `PlannerSettings`, and override `settings`.
     """
 
+    def __new__(cls, grid: Grid | None = None, *_: Any, **_changes: Any) -> Planner:
+        """A site has a planner of its own."""
+        from grid_planner.sites.planner import SitePlanner  # late, as that builds on this
+
+        return super().__new__(SitePlanner if isinstance(grid, Site) else cls)
+
     def __init__(self, grid: Grid, settings: PlannerSettings | None = None, **changes: Any) -> None:
         self.grid = grid
-        self.settings = (settings or PlannerSettings()).changed(changes)
-        if self.settings.floor > self.settings.ceiling:
-            raise errors.InvalidSetting("floor must not be above ceiling")
+        self._take_settings(settings, changes)
         rules = rules_for(self.settings, grid.resolution, len(grid.shape))
         measured = measure(
             grid, Box(0, 0, grid.width, grid.height), range(grid.depth), self.settings
@@ -74,7 +79,7 @@ class Planner:
         """The planner for another version of the map. Only tiles that differ are worked on."""
         if grid.layer is self.grid.layer:
             return self
-        if grid.geometry != self.grid.geometry:
+        if grid.geometry != self.grid.geometry or type(grid) is not Grid:
             return Planner(grid, self.settings)
         changed = grid.layer.stamps != self.grid.layer.stamps
         if changed.mean() > 0.5:
@@ -108,7 +113,7 @@ class Planner:
         if self.prepared:
             return
         with self._borrowed() as space:
-            table = landmarks.build(space.frontier, self._label(space), _watch(None, cancel))
+            table = landmarks.build(space.frontier, self._label(space), watch(None, cancel))
         self._landmarks = table
 
     @property
@@ -133,7 +138,7 @@ class Planner:
         staircase by line of sight; `cost` stays the optimum on the grid. With a `tolerance`, in
         metres, the route ends at `nearest_reachable`.
         """
-        keep_going = _watch(timeout, cancel)
+        keep_going = watch(timeout, cancel)
         if tolerance:
             goal = self.nearest_reachable(start, goal, tolerance)
         if len(start) != len(goal) and self.grid.flat:
@@ -213,10 +218,7 @@ class Planner:
             self.check(start, goal)
         except (errors.GoalBlocked, errors.GoalOutsideMap, errors.NoPath) as error:
             usable = len(self.grid.shape) <= len(goal) <= 3 and all(map(math.isfinite, goal))
-            with self._borrowed() as space:
-                ends = Ends(self.validator, self.settings, self._costs, space, _carry_on)
-                parts = self._label(space)
-                near = nearest_point(ends, parts, start, goal, tolerance) if usable else None
+            near = self._nearest(start, goal, tolerance) if usable else None
             if near is None or math.dist(near, goal) > tolerance:
                 further = f", and nowhere within {tolerance:g} m of the goal can be reached"
                 raise type(error)(f"{error}{further * (0 < tolerance < math.inf)}") from None
@@ -236,10 +238,26 @@ class Planner:
         with self._borrowed() as space:
             return space.cost_map()
 
+    def coarse_costs(self) -> Array:
+        """Costs to estimate searches by. They may have fewer axes than the map."""
+        return self.cost_map()
+
     def buffers(self) -> list[Array]:
         """The arrays that it keeps alive, for counting memory. Versions share some."""
         spaces = [array for space in list(self._idle) for array in space.buffers()]
         return [*self.grid.layer, *self._costs.levels, self._landmarks, *spaces]
+
+    def _take_settings(self, settings: PlannerSettings | None, changes: dict[str, Any]) -> None:
+        self.settings = (settings or PlannerSettings()).changed(changes)
+        if self.settings.floor > self.settings.ceiling:
+            raise errors.InvalidSetting("floor must not be above ceiling")
+
+    def _nearest(
+        self, start: Sequence[float], goal: Sequence[float], tolerance: float
+    ) -> Sequence[float] | None:
+        with self._borrowed() as space:
+            ends = Ends(self.validator, self.settings, self._costs, space, _carry_on)
+            return nearest_point(ends, self._label(space), start, goal, tolerance)
 
     @contextlib.contextmanager
     def _borrowed(self) -> Iterator[Workspace]:
@@ -312,7 +330,7 @@ class Planner:
         )
 
 
-def _watch(timeout: float | None, cancel: CancelToken | None) -> Callable[[], None]:
+def watch(timeout: float | None, cancel: CancelToken | None) -> Callable[[], None]:
     """A function that raises once the work should stop."""
     if timeout is None and cancel is None:
         return _carry_on

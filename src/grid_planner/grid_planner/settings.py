@@ -11,6 +11,7 @@ import msgspec
 
 from grid_planner.errors import InvalidSetting
 
+HIGHEST_FLIGHT = 500.0  # metres above the ground
 S = TypeVar("S", bound="Settings")
 
 
@@ -122,3 +123,13 @@ class PlannerSettings(Settings, frozen=True):
     climb_cost: Annotated[
         float, about("On a voxel map, the extra cost of climbing a metre", "", 0, 100)
     ] = 0.0
+    clearance: Annotated[
+        float, about("On a site, the least distance from any known surface", "m", 0, 1000)
+    ] = 10.0
+    bare_clearance: Annotated[
+        float, about("And the least height over terrain whose cover is not known", "m", 0, 1000)
+    ] = 40.0
+    max_height: Annotated[
+        float, about("And the most above the ground beneath", "m", 1, HIGHEST_FLIGHT)
+    ] = 120.0
+    zone_margin: Annotated[float, about("And the least distance from a zone", "m", 0, 1000)] = 10.0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -16,6 +16,7 @@ from grid_planner.maps.grid import Grid, Placement, to_cells
 from grid_planner.maps.lines import Vector
 from grid_planner.maps.proximity import gap_to_obstacles, sides_of, touches_obstacle
 from grid_planner.maps.sensed import LEAST_RADIUS, NOTHING_SENSED, Sensed, gap_to_sensed
+from grid_planner.maps.spans import Spans
 from grid_planner.settings import PlannerSettings
 
 Heights = tuple[float, float]  # the lowest z and the highest
@@ -35,12 +36,13 @@ class Terms(NamedTuple):
     sensed_radius: float
     squash: float  # below 1, it makes sensed things reach further up and down than sideways
     flat: bool
+    allowance: float  # of the radius, that lies within what the map blocks
 
 
 class Obstacles(NamedTuple):
     """All that a kernel needs to measure gaps on one version of the layered map."""
 
-    costs: Costs
+    costs: Any  # `Costs` or `Spans`
     sensed: Sensed
     placement: Placement
     terms: Terms
@@ -69,18 +71,22 @@ class Validator:
     def __init__(
         self,
         grid: Grid,
-        costs: Costs,
+        costs: Costs | Spans,
         settings: PlannerSettings,
         sensed: Sensed = NOTHING_SENSED,
         band: float = 0.0,
     ) -> None:
-        self.grid, self.sensed, self._costs, self._settings = grid, sensed, costs, settings
+        self.grid, self.sensed, self._settings = grid, sensed, settings
+        self._costs: Any = costs
         radius = kept_radius(settings)
         self.sensed_radius = max(radius, LEAST_RADIUS * (1 - 1e-6))
         self.band = max(band, settings.robot_radius, LEAST_RADIUS)
         squash = max(settings.robot_radius, LEAST_RADIUS) / self.band if grid.flat else 1.0
+        allowance = radius if isinstance(costs, Spans) else 0.0
         self._terms = {
-            columns: Terms(radius, self.sensed_radius, squash * (columns == 3), grid.flat)
+            columns: Terms(
+                radius, self.sensed_radius, squash * (columns == 3), grid.flat, allowance
+            )
             for columns in ((2, 3) if grid.flat else (3,))
         }
         self.heights: Heights = ANY_HEIGHT
@@ -132,6 +138,10 @@ class Validator:
         _gaps(*self.obstacles(columns), np.ascontiguousarray(points), found)
         return found
 
+    def excused_gaps(self, points: Array, limits: Array, columns: int = 3) -> Array:
+        """`gaps`, for the lines of a safe path that `gaps` finds to touch something."""
+        return self.gaps(points, limits, columns)
+
     def obstacles(self, columns: int) -> Obstacles:
         """What kernels measure against, for a path with that many coordinates."""
         return Obstacles(self._costs, self.sensed, self.grid.placement, self._terms[columns])
@@ -160,10 +170,11 @@ def _map_gap(
     size = placement.resolution
     if not (_is_on_map(costs, p) and _is_on_map(costs, q)):
         return -1.0
-    gap = gap_to_obstacles(costs, terms.radius / size, p, q, limit / size)
+    reach = (limit - terms.allowance) / size
+    gap = gap_to_obstacles(costs, (terms.radius - terms.allowance) / size, p, q, reach)
     if gap * size < _PRECISION and touches_obstacle(costs, p, q):
         return -1.0
-    return limit if gap >= limit / size else gap * size
+    return limit if gap >= reach else gap * size + terms.allowance
 
 
 @kernel

@@ -7,6 +7,10 @@ import numpy as np
 from grid_planner.maps.grid import Grid
 from grid_planner.maps.sensed import Sensed, Slab
 from grid_planner.planner import Planner
+from grid_planner.sites.geodesy import Anchor
+from grid_planner.sites.site import Site
+from grid_planner.sites.zones import Level, Zone
+from grid_planner.trajectory.limits import STILL
 from grid_planner.trajectory.planning import plan_trajectory
 
 
@@ -21,6 +25,15 @@ def warm_up() -> None:
         planner = planner.with_sensed(Sensed.of(np.ones((1, 6))), Slab(start, goal, 0.5, False))
         points = planner.plan(start, goal, shorten=True, tolerance=5.0).points
         planner.is_safe(np.vstack([points, points[::-1]]))
+
+
+def warm_up_sites() -> None:
+    """Likewise for sites, which most drones have no use for."""
+    fence = Zone("", (((0.0, 0.0), (20.0, 0.0), (20.0, 20.0)),), Level(60.0), Level(70.0))
+    site = Site.of_heights(np.zeros((16, 16)), 10.0, (0, 0), Anchor(0, 0), zones=[fence])
+    planner = Planner(site).with_sensed(Sensed.of(np.ones((1, 6))), Slab(STILL, STILL, 0.5, False))
+    points = planner.plan((25.0, 25.0, 65.0), (99.0, 120.0, 0.0), shorten=True).points
+    planner.validator.clearance(plan_trajectory(planner.validator, points).points[:9], 1.0)
 
 
 def warm_up_trajectories() -> None:

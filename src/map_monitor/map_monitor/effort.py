@@ -47,7 +47,7 @@ class EffortMap:
     def __init__(self, planner: Planner) -> None:
         from scipy import ndimage  # late, as it takes long to load
 
-        self.grid, costs = planner.grid, planner.cost_map()
+        self.grid, costs = planner.grid, planner.coarse_costs()
         self._stride = math.ceil((costs.size / _MAX_SAMPLES) ** (1 / costs.ndim))
         self._cells_a_sample = float(self._stride**costs.ndim)
         costs = costs[(slice(None, None, self._stride),) * costs.ndim].copy()
@@ -88,6 +88,8 @@ class EffortMap:
     def estimate(self, start: Sequence[float], goal: Sequence[float]) -> Effort:
         """How much work a search between two points, in metres, should be."""
         ends = *self.grid.to_voxels(start), *self.grid.to_voxels(goal)
+        if len(self._model.regions) == 1 and not self.grid.flat:  # a site's model is flat
+            ends = *ends[:2], 0.0, *ends[3:5], 0.0
         samples, distance, detour = _estimate(*self._model, self._stride, *ends)
         return Effort(samples * self._cells_a_sample, distance * self._stride, detour)
 

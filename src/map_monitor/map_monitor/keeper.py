@@ -16,6 +16,7 @@ from grid_planner import (
     Planner,
     PlannerSettings,
     PlanningError,
+    Site,
     TimedOut,
 )
 from grid_planner.maps.sensed import NOTHING_SENSED, Sensed, Slab
@@ -24,6 +25,7 @@ from map_monitor.depth import DepthModel
 from map_monitor.occupancy import Occupancy
 from offload_core.cancellation import Cancellation
 from offload_core.codes import NoMap, as_planning_error
+from offload_geo.geozones import GeoZone, placed_on
 
 _LONGEST_BUILD = 1.0  # seconds for which the last map still counts as the newest
 _LEVEL = 0.2  # metres by which a level path's ends may differ
@@ -83,6 +85,8 @@ class MapKeeper:
         self._base: MapState | None = None
         self._fault: PlanningError | None = NoMap("no map has arrived on `map` yet")
         self._sensed = NOTHING_SENSED, "", 0.0
+        self._zones: Sequence[GeoZone] | InvalidMap = ()
+        self._given: tuple[Grid, str] | None = None  # the base and frame, before any zones
         self._layered: tuple[MapState, Sensed, MapState] | None = None
         self._searched: tuple[Validator, Slab, Planner] | None = None
         self._listeners: list[Callable[[MapState], object]] = []
@@ -141,6 +145,16 @@ class MapKeeper:
             self._sensed = sensed, frame, band
             self._tell_watchers()
 
+    def set_zones(self, read: Callable[[], Sequence[GeoZone]]) -> None:
+        """Replace the zones over a site. If they cannot be read, nothing is planned."""
+        with self._building:
+            try:
+                self._zones = read()
+            except InvalidMap as error:
+                self._zones = InvalidMap(f"the last message on `zones` cannot be used: {error}")
+            if (given := self._given) is not None:
+                self.receive(lambda: given)
+
     def explain_absence(self, cause: str) -> None:
         """Say why no map has arrived, if none has."""
         with self._building:
@@ -161,7 +175,9 @@ class MapKeeper:
         with self._building:
             self._building_since, self._built = time.monotonic(), Cancellation()
             try:
-                state = self._state_for(*read())
+                self._given = None
+                self._given = read()
+                state = self._state_for(*self._given)
             except Exception as error:  # even for lack of memory, the old map must not stay in use
                 cause = str(as_planning_error(error))
                 fault = error if isinstance(error, InvalidMap) else InvalidMap(cause)
@@ -192,7 +208,15 @@ class MapKeeper:
             self._layered = layered = base, sensed, state
         return layered[2]
 
+    def _zoned(self, grid: Grid) -> Grid:
+        if isinstance(zones := self._zones, InvalidMap):
+            raise zones
+        if zones and not isinstance(grid, Site):
+            raise InvalidMap("there are zones on `zones`, but only a site has a place for them")
+        return grid.with_overlay(placed_on(grid, zones)) if isinstance(grid, Site) else grid
+
     def _state_for(self, grid: Grid, frame: str) -> MapState:
+        grid = self._zoned(grid)
         if self._base is None:
             planner = Planner(grid, self.settings)
         else:

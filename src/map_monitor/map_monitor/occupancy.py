@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from grid_planner import Grid, PlannerSettings
+from grid_planner import Grid, PlannerSettings, Site
 from grid_planner.maps.layer import TILE
+from grid_planner.sites.site import COVER, KIND, NO_DATA, STEP
 
 
 class Occupancy:
@@ -17,6 +18,10 @@ class Occupancy:
 
     def percent_of(self, grid: Grid) -> float:
         """The percentage of a map that is obstacles. Only changed tiles are counted again."""
+        if isinstance(grid, Site):  # of its columns, those that something stands on
+            return 100 * float(
+                ((grid.relief[COVER] > 1 / STEP) | (grid.relief[KIND] == NO_DATA)).mean()
+            )
         layer = grid.layer
         if self._stamps.shape != layer.stamps.shape:
             self._stamps, self._counts = np.zeros_like(layer.stamps), np.zeros_like(layer.stamps)

@@ -15,6 +15,10 @@ class MapSettings(Settings, frozen=True):
 
     map: Annotated[str, about("A map file to load and publish on `map`")] = ""
     map_frame: Annotated[str, about("The frame of that file, and of a map that names none")] = "map"
+    map_resolution: Annotated[
+        float, about("For a .npy or .pcd file; 0 is the usual", "m", 0, 1e6)
+    ] = 0.0
+    map_origin: Annotated[tuple[float, ...], about("Likewise, its origin's x, y and z")] = ()
     voxel_bounds: Annotated[
         tuple[float, ...], about("What `voxels` covers: x, y, z least, then x, y, z most")
     ] = ()

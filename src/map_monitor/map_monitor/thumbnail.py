@@ -7,11 +7,12 @@ import math
 
 import numpy as np
 
-from grid_planner import Grid, Planner
+from grid_planner import Grid, Planner, Site
 from grid_planner.compiled import Array
 from grid_planner.maps.grid import OCCUPIED
+from grid_planner.sites.site import KIND, NO_DATA
 
-_UNKNOWN_SHADE, _LOWEST_SHADE = 30, 10
+_UNKNOWN_SHADE, _LOWEST_SHADE, _HIGHEST_SHADE = 30, 10, 80
 
 
 def thumbnail(grid: Grid, most_side: int) -> Grid:
@@ -19,13 +20,12 @@ def thumbnail(grid: Grid, most_side: int) -> Grid:
 
     Each cell shows the worst of those that it covers, so that thin walls stay visible.
     """
-    cells = grid.layer.dense().view(np.int8)
-    if not grid.flat:  # from above, darker where it is higher
-        heights = np.linspace(_LOWEST_SHADE, OCCUPIED, grid.depth).astype(np.int8)
-        slices = cells.reshape(grid.shape)
-        cells = np.zeros(grid.shape[1:], np.int8)
-        for shade, values in zip(heights, slices, strict=True):
-            cells[values == OCCUPIED] = shade
+    if grid.flat:
+        cells = grid.layer.dense().view(np.int8)
+    else:  # from above, darker where it is higher
+        tops = _tops(grid)
+        shades = _LOWEST_SHADE + (_HIGHEST_SHADE - _LOWEST_SHADE) * tops / max(tops.max(), 1)
+        cells = np.where(tops > 0, shades, 0).astype(np.int8)
     step = math.ceil(max(cells.shape) / most_side)
     for axis in (0, 1):
         cells = np.maximum.reduceat(cells, np.arange(0, cells.shape[axis], step), axis)
@@ -33,9 +33,25 @@ def thumbnail(grid: Grid, most_side: int) -> Grid:
     return Grid(shades, grid.resolution * step, grid.origin, grid.yaw)
 
 
+def _tops(grid: Grid) -> Array:
+    """For each column, the cells from the map's bottom to the top of its highest obstacle."""
+    if isinstance(grid, Site):
+        tops = (grid.surface() - grid.origin[2]) / grid.resolution
+        return np.where(grid.relief[KIND] == NO_DATA, 0, tops)
+    tops = np.zeros(grid.shape[1:], np.float32)
+    for z, values in enumerate(grid.layer.dense().view(np.int8).reshape(grid.shape), 1):
+        tops[values == OCCUPIED] = z
+    return tops
+
+
 def surface_voxels(planner: Planner, most: int) -> tuple[Array, float]:
     """Centres and size, in metres, of few enough cubes to draw a voxel map's obstacles."""
     grid, size = planner.grid, 1
+    if isinstance(grid, Site):
+        size = math.ceil(math.sqrt(grid.width * grid.height / most))
+        y, x = np.nonzero(tops := _tops(grid)[size // 2 :: size, size // 2 :: size])
+        cells = np.column_stack([(x + 0.5) * size, (y + 0.5) * size, tops[y, x] - size / 2])
+        return grid.origin + cells * grid.resolution, size * grid.resolution
     solid = (
         grid.layer.dense().view(np.int8).reshape(grid.shape) >= planner.settings.occupied_threshold
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from grid_planner import GoalBlocked, GoalOutsideMap, PlannerSettings, StartBlocked
 from grid_planner.maps.sensed import NOTHING_SENSED
 from grid_planner.search.ends import text_of
+from grid_planner.sites.validator import SiteValidator
 from grid_planner.validator import Validator
 from map_monitor.keeper import MapState
 from offload_flight.polyline import Point
@@ -16,6 +17,7 @@ MAX_CLIMB = 120.0  # metres above the start, on a flat map with no ceiling set
 _ON_GROUND = 0.2  # metres
 _UNDER_OBSTACLE = 0.1  # metres that a climb stops short of what blocks it
 _LOWEST_TAKEOFF = 0.5  # metres
+_OVER_SITE = 5.0  # metres, by which its ground may be wrong
 _INSIDE = 1e-6  # metres
 _UNSET = PlannerSettings()
 
@@ -67,7 +69,12 @@ class Heights(NamedTuple):
         return self._within(validator, start[2] + climb)
 
     def approach(self, validator: Validator, goal: Point) -> Point:
-        """The point above a goal on a flat map's ground, from which the drone comes down to it."""
+        """The point above a goal on the ground, from which the drone comes down to it."""
+        if (
+            isinstance(validator, SiteValidator)
+            and goal[2] < validator.surface_at(goal) + _ON_GROUND
+        ):
+            return (*goal[:2], validator.surface_at(goal) + _OVER_SITE)
         return (*goal[:2], self.cruise(validator, goal)) if validator.grid.flat else goal
 
     def climb_height(self, validator: Validator, start: Point, goal: Point) -> float:
@@ -128,7 +135,7 @@ class Heights(NamedTuple):
 
 def _top_of_ground(validator: Validator, point: Point) -> float:
     grid = validator.grid
-    if grid.flat or validator.is_in_free_cell(point):
+    if grid.flat or isinstance(validator, SiteValidator) or validator.is_in_free_cell(point):
         return point[2]
     above = max(math.floor(grid.to_voxels(point)[2]) + 1, 0)
     top = grid.origin[2] + above * grid.resolution + _INSIDE

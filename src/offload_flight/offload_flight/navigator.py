@@ -7,12 +7,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from grid_planner import GoalBlocked, GoalOutsideMap, NoPath, PlanningError, StartBlocked
+from grid_planner import GoalBlocked, GoalOutsideMap, NoPath, PlanningError, Site, StartBlocked
 from grid_planner.trajectory.yaw import wrapped
 from grid_planner.validator import Validator
 from map_monitor.keeper import MapState
 from map_monitor.sensors import Sensors
 from offload_core.cancellation import Cancellation
+from offload_core.codes import InvalidRequest
 from offload_flight.course import Course, Stop
 from offload_flight.course_tracker import CLOSE_ENOUGH, LEAST_ROOM, LEGS_AHEAD, CourseTracker
 from offload_flight.goal import Goal, Leg, Plan, Waypoint
@@ -69,6 +70,10 @@ class Navigator:
         replanner: Replanner,
     ) -> None:
         state, fix, vehicle, settings = senses
+        if vehicle.has_autopilot and isinstance(state.planner.grid, Site):
+            raise InvalidRequest(
+                "an autopilot cannot be flown over a site: its local frame is not the site's"
+            )
         self._goal, self._sensors = goal, sensors
         self._replanner, self._planning, self.frame = replanner, state.planner.settings, state.frame
         landed = vehicle.phase is Phase.ON_GROUND

@@ -42,7 +42,7 @@ class FlightSettings(MotionSettings, frozen=True):
         )
 
     def in_effect(self, *, has_autopilot: bool, sight: float) -> FlightSettings:
-        """These, with the jerk and margin for the vehicle, and a speed that stops within `sight` metres."""
+        """These, with the vehicle's jerk and margin, and a speed that stops within `sight`."""
         jerk = min(self.jerk, _AUTOPILOT_JERK) if has_autopilot else self.jerk
         lag, braking = LAG_SECONDS + self.acceleration / jerk + _SENSING_SECONDS, self.acceleration
         speed = min(self.speed, braking * (math.sqrt(lag**2 + 2 * sight / braking) - lag))

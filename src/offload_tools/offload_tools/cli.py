@@ -12,6 +12,7 @@ from offload_planner.process import run_and_exit
 COMMANDS = {
     "demo": "Run the whole system on this machine, over an emulated link",
     "plan": "Plan one request, without ROS",
+    "site": "Build a site from terrain, surface and zone files",
     "fly": "Fly a drone in Gazebo, or in an autopilot's simulator",
     "drone": "Run the drone's ROS nodes",
     "serve": "Run a planning server",
@@ -22,6 +23,7 @@ COMMANDS = {
     "reproduce": "Rerun a paper's experiments",
     "doctor": "Check a set-up, and say what is wrong",
 }
+_NEED_GEO = ("rasterio", "pyproj", "laspy")
 _NEED_ROS = ("rclpy", "offload_interfaces", "nav_msgs", "geometry_msgs", "builtin_interfaces")
 
 
@@ -36,6 +38,8 @@ def _run(words: list[str]) -> int | None:
             try:
                 command = importlib.import_module(f"offload_tools.commands.{name}")
             except ModuleNotFoundError as error:
+                if error.name in _NEED_GEO:
+                    parser.exit(1, f"offload {name}: needs {error.name}: install the extra `geo`\n")
                 if error.name not in _NEED_ROS:
                     raise
                 parser.exit(1, f"offload {name}: needs ROS 2, but {error.name} is not installed\n")

@@ -73,7 +73,7 @@ class MapSync:
         newest = self._newest
         if newest is None or (self._offered is newest and self._held):
             return 0
-        return self._bytes_left or (1000 if self._base else newest.grid.size // 20)
+        return self._bytes_left or (1000 if self._base else newest.grid.stored_cells // 20)
 
     def change_to_carry(self, grid: Grid) -> bytes | None:
         """The encoded change that a job on that version must take with it.
@@ -166,7 +166,7 @@ class MapSync:
             grid.content_hash,
             base.content_hash if base else None,
             planner.settings,
-            grid.size,
+            grid.stored_cells,
             len(change),
         )
 

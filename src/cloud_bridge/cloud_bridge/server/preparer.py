@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from cloud_bridge import heap
 from cloud_bridge.server.map_store import CachedPlanner, MapStore
-from grid_planner import Cancelled
+from grid_planner import Cancelled, Site
 from grid_planner.search.landmarks import BYTES_A_CELL
 
 FEWEST_SEARCHES = 8
@@ -62,6 +62,7 @@ class Preparer:
         cells = held.planner.grid.size
         return (
             not held.planner.prepared
+            and not isinstance(held.planner.grid, Site)
             and held.searches >= FEWEST_SEARCHES
             and held.search_seconds >= cells * SEARCH_SECONDS_A_CELL
             and time.monotonic() - held.since >= STILL_SECONDS

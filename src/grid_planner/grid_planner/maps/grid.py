@@ -93,6 +93,15 @@ class Grid:
         origin: Sequence[float] = (0.0, 0.0, 0.0),
         yaw: float = 0.0,
     ) -> None:
+        owned = as_bytes(cells)
+        self._place(owned.shape, resolution, origin, yaw)
+        self.layer = Layer.of(owned.reshape(-1, self.width))
+        stamps = self.layer.stamps
+        self._hashed = (np.zeros_like(stamps), np.zeros(stamps.shape, f"V{HASH_BYTES}"))
+
+    def _place(
+        self, shape: tuple[int, ...], resolution: float, origin: Sequence[float], yaw: float
+    ) -> None:
         if not 1e-6 <= resolution <= 1e6:
             raise InvalidMap(f"resolution must be from 1e-6 to 1e6 metres, not {resolution}")
         if len(origin) not in (2, 3) or not all(abs(value) < 1e9 for value in (*origin, yaw)):
@@ -102,14 +111,8 @@ class Grid:
         self.placement = Placement(*self.origin, math.cos(yaw), math.sin(yaw), self.resolution)
         self._turn = complex(self.placement.cos, self.placement.sin) * self.resolution
         self._corner = complex(*self.origin[:2])
-        owned = as_bytes(cells)
-        self.shape: tuple[int, ...] = owned.shape
-        self.size: int = owned.size
-        self.flat = owned.ndim == 2
-        self.depth, self.height, self.width = (1, *self.shape)[-3:]
-        self.layer = Layer.of(owned.reshape(-1, self.width))
-        stamps = self.layer.stamps
-        self._hashed = (np.zeros_like(stamps), np.zeros(stamps.shape, f"V{HASH_BYTES}"))
+        self.shape, self.size, self.flat = shape, math.prod(shape), len(shape) == 2
+        self.depth, self.height, self.width = (1, *shape)[-3:]
 
     def __repr__(self) -> str:
         return f"<Grid of {' x '.join(map(str, self.shape[::-1]))} cells at {self.resolution:g} m>"
@@ -120,6 +123,11 @@ class Grid:
         view = self.layer.dense().view(np.int8).reshape(self.shape)
         view.flags.writeable = False
         return view
+
+    @property
+    def stored_cells(self) -> int:
+        """How many cells it takes the memory of."""
+        return int(self.layer.base.size)
 
     @property
     def geometry(self) -> tuple[float, ...]:
@@ -188,7 +196,7 @@ class Grid:
 
     def following(self, earlier: Grid) -> Grid:
         """This same map, made to share with an earlier version all tiles that have not changed."""
-        if self.geometry != earlier.geometry:
+        if self.geometry != earlier.geometry or type(earlier) is not Grid:
             return self
         layer = self.layer
         if (differ := layer.stamps != earlier.layer.stamps).all():

@@ -6,6 +6,8 @@ import difflib
 import os
 import re
 import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,6 +20,7 @@ from grid_planner.compiled import Array
 from grid_planner.errors import InvalidMap, UnreadableMap
 from grid_planner.maps import voxel_files
 from grid_planner.maps.grid import MAX_CELLS, UNKNOWN, Grid, check_size
+from grid_planner.sites.site_files import read_site
 
 LARGEST_YAML_BYTES = 16_384
 
@@ -37,20 +40,28 @@ class _Description(msgspec.Struct):
     mode: Literal["trinary", "scale", "raw"] = "trinary"
 
 
-def load_map(path: str | os.PathLike[str]) -> Grid:
-    """Load a `.yaml`, `.map`, `.3dmap`, `.bt` or `.npy` map, or raise `UnreadableMap`."""
+def load_map(
+    path: str | os.PathLike[str], resolution: float = 0.0, origin: Sequence[float] = ()
+) -> Grid:
+    """Load a `.yaml`, `.map`, `.3dmap`, `.bt`, `.npy`, `.pcd` or `.site`, or raise `UnreadableMap`.
+
+    Only `.npy` and `.pcd`, which do not hold them, take a `resolution` and an `origin` in metres.
+    """
     file = Path(path)
-    readers = {
+    placed = {".npy": voxel_files.read_numpy, ".pcd": voxel_files.read_point_cloud}
+    readers: dict[str, Callable[[Path], Grid]] = {
         ".yaml": _read_map_server,
         ".yml": _read_map_server,
         ".map": _read_moving_ai,
         ".3dmap": voxel_files.read_moving_ai,
         ".bt": voxel_files.read_octomap,
-        ".npy": voxel_files.read_numpy,
-    }
+        ".site": read_site,
+    } | {name: partial(read, resolution=resolution, origin=origin) for name, read in placed.items()}
     try:
         if file.suffix.lower() not in readers:
             raise InvalidMap(f"expected a map whose name ends in one of {', '.join(readers)}")
+        if (resolution or len(origin)) and file.suffix.lower() not in placed:
+            raise InvalidMap(f"only {' and '.join(placed)} take a resolution or an origin")
         return readers[file.suffix.lower()](file)
     except OSError as error:
         raise UnreadableMap(f"{file}: {error.strerror or error}") from None

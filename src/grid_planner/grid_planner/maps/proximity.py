@@ -1,4 +1,7 @@
-"""How near a straight line comes to a map's obstacles. Everything is in fractional cells."""
+"""How near a straight line comes to a map's obstacles. Everything is in fractional cells.
+
+Wherever it takes `Costs`, a site's `Spans` will do.
+"""
 
 from __future__ import annotations
 
@@ -6,29 +9,30 @@ import math
 
 import numpy as np
 
-from grid_planner.compiled import inlined, kernel, signed
+from grid_planner.compiled import inlined, kernel, signed, unless
 from grid_planner.maps import lines
 from grid_planner.maps.clearance import BLOCKED, Costs
 from grid_planner.maps.layer import read
 from grid_planner.maps.lines import Vector, Voxel
+from grid_planner.maps.spans import Spans, span_cost, span_level, span_sides
 
 _SHORTEST_PIECE = 4.0  # cells of a line whose surroundings are scanned at once
 
 
-@inlined
+@unless(Spans, span_sides)
 def sides_of(costs: Costs) -> Voxel:
     """The map's size in cells, on x, y and z."""
     rows, width = costs.levels.base.shape
     return width, costs.height, rows // costs.height
 
 
-@inlined
+@unless(Spans, span_level)
 def level_at(costs: Costs, voxel: Voxel) -> int:
     """How near a cell is to an obstacle, as a level of `Rules`."""
     return read(costs.levels, voxel[0], voxel[2] * costs.height + voxel[1])
 
 
-@inlined
+@unless(Spans, span_cost)
 def _own_cost(costs: Costs, voxel: Voxel) -> int:
     own = read(costs.values, voxel[0], voxel[2] * costs.height + voxel[1])
     return signed(costs.value_cost[own])

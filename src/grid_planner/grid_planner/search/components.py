@@ -78,7 +78,8 @@ def _count_runs(terrain: Array) -> int:
 
 
 @inlined
-def _root(parents: Array, run: int) -> int:
+def root_of(parents: Array, run: int) -> int:
+    """The first of the set that a run has been united with."""
     while parents[run] != run:
         parents[run] = parents[parents[run]]
         run = parents[run]
@@ -92,7 +93,7 @@ def _unite(starts: Array, ends: Array, parents: Array, run: int, first: int, bac
         first += 1
     touching = first
     while starts[touching] < ends[run] - back:
-        one, other = _root(parents, touching), _root(parents, run)
+        one, other = root_of(parents, touching), root_of(parents, run)
         parents[max(one, other)] = min(one, other)
         touching += 1
     return first

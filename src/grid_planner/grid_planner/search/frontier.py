@@ -76,6 +76,24 @@ class Frontier(NamedTuple):
     registers: Array
 
 
+def blank(records: Array) -> Frontier:
+    """A frontier over those zeroed records, with no terrain and a bound of zero."""
+    registers, nothing = np.zeros(REGISTERS, np.int64), np.empty(0, np.int64)
+    registers[BASE] = 1 << COST_SHIFT
+    return Frontier(
+        terrain=np.empty(0, np.uint8),
+        weights=nothing,
+        stops=nothing,
+        landmarks=np.empty(0, np.uint32),
+        records=records,
+        heads=np.full(BUCKETS, NONE, np.int32),
+        filled=np.zeros(BUCKETS // 64, np.int64),
+        entries=np.empty(8192, np.int32),
+        batch=np.empty(27 * BATCH + 1, np.int32),
+        registers=registers,
+    )
+
+
 @inlined
 def record_of(frontier: Frontier, cell: int) -> int:
     """A cell's packed cost, direction and flags, as this search wrote them."""

@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from grid_planner.compiled import Array, brief_kernel, inlined, kernel
 from grid_planner.maps import lines
 from grid_planner.maps.clearance import Costs, Room
-from grid_planner.maps.proximity import cost_at, gap_to_obstacles, is_any_blocked, level_at
+from grid_planner.maps.lines import Vector
+from grid_planner.maps.proximity import (
+    cost_at,
+    gap_to_obstacles,
+    is_any_blocked,
+    level_at,
+    sides_of,
+    touches_obstacle,
+)
 
 _SIDEWAYS_SLACK = 2  # path cells either side whose clearance a shortcut may match
+_MERGE_SLACK = 1.005  # of its length, that a stretch may gain for having a corner less
 _COST_SLACK = 1.01  # a line's cost is only summed roughly
 
 
@@ -36,6 +45,60 @@ def shortened(costs: Costs, room: Room, corners: Array, cost_weight: float) -> A
     levels, values, kept = np.empty((3, count), np.int64)
     trail = _Trail(np.empty((count, corners.shape[1])), levels, values, np.empty(count))
     return trail.points[kept[: _shorten(costs, room, corners, cost_weight, trail, kept)]]
+
+
+def straightened(costs: Any, room: Room, corners: Array, first: Array, last: Array) -> Array:
+    """Few straight legs between two exact ends, where all free cells cost the same."""
+    corners = corners.repeat(2 if len(corners) == 1 else 1, axis=0)
+    corners[0], corners[-1] = first, last
+    points = shortened(costs, room, corners, 0.0)
+    return points[: _merge_legs(costs, points)]
+
+
+@kernel
+def _merge_legs(costs: Costs, points: Array) -> int:
+    """Drop corners, and replace pairs of them by one, in place. Returns how many are left."""
+    count, index = len(points), 1
+    while index < count - 1:
+        before, here = lines.row_of(points, index - 1), lines.row_of(points, index)
+        after = lines.row_of(points, index + 1)
+        is_spare = not touches_obstacle(costs, before, after)
+        if not is_spare and index + 2 < count:
+            beyond = lines.row_of(points, index + 2)
+            joint = _meeting(before, here, after, beyond)
+            old = (
+                lines.distance(before, here)
+                + lines.distance(here, after)
+                + lines.distance(after, beyond)
+            )
+            new = lines.distance(before, joint) + lines.distance(joint, beyond)
+            width, height, depth = sides_of(costs)
+            is_spare = (
+                new <= old * _MERGE_SLACK
+                and 0 <= joint[0] < width
+                and 0 <= joint[1] < height
+                and 0 <= joint[2] < depth
+                and not touches_obstacle(costs, before, joint)
+                and not touches_obstacle(costs, joint, beyond)
+            )
+            if is_spare:
+                points[index + 1, 0], points[index + 1, 1], points[index + 1, 2] = joint
+        if is_spare:
+            count -= 1
+            for row in range(index, count):
+                points[row, 0], points[row, 1], points[row, 2] = lines.row_of(points, row + 1)
+        index = max(index - 1, 1) if is_spare else index + 1
+    return count
+
+
+@inlined
+def _meeting(a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
+    """Where the line from a through b comes nearest to that from d through c."""
+    one, other, apart = lines.minus(b, a), lines.minus(c, d), lines.minus(a, d)
+    p, q, r = lines.dot(one, one), lines.dot(one, other), lines.dot(other, other)
+    s, t = lines.dot(one, apart), lines.dot(other, apart)
+    first, second = (q * t - r * s) / (p * r - q * q), (p * t - q * s) / (p * r - q * q)
+    return lines.between(lines.plus(a, one, first), lines.plus(d, other, second), 0.5)
 
 
 @brief_kernel

@@ -47,25 +47,15 @@ class Workspace:
         self.stride = grid.width + 2
         self.plane = 0 if grid.flat else grid.height + 2
         self._terrain = self._bordered.reshape(-1, self.stride)
-        cells = self._terrain.size
         tiles = grid.layer.stamps
-        registers = np.zeros(f.REGISTERS, np.int64)
-        registers[f.BASE] = 1 << f.COST_SHIFT
+        # The system only provides the pages of the records that are used.
+        self.frontier = f.blank(np.zeros(self._terrain.size, np.int64))._replace(
+            terrain=self._terrain.ravel(), weights=half_weights(*self._prices)
+        )
+        registers = self.frontier.registers
         registers[f.EUCLIDEAN] = settings.heuristic == "euclidean"
         registers[f.STRIDE], registers[f.PLANE] = self.stride, self.plane
         registers[f.ROW_SHIFT] = (self.stride - 1).bit_length()
-        self.frontier = Frontier(
-            terrain=self._terrain.ravel(),
-            weights=half_weights(*self._prices),
-            stops=np.empty(0, np.int64),
-            landmarks=NO_LANDMARKS,
-            records=np.zeros(cells, np.int64),  # the system only provides the pages that are used
-            heads=np.full(f.BUCKETS, f.NONE, np.int32),
-            filled=np.zeros(f.BUCKETS // 64, np.int64),
-            entries=np.empty(8192, np.int32),
-            batch=np.empty(27 * f.BATCH + 1, np.int32),
-            registers=registers,
-        )
         self._corners = np.empty((256, len(grid.shape)))
         self._jumps = False
         self._shown: Costs | None = None

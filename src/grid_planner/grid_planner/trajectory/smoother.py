@@ -26,7 +26,9 @@ _EXACT = 1e-9
 # A node's degrees of care: its turn is taken more gently, then it is pinned, then stopped at.
 _EFFORTS = np.array([1.0, 0.5, 0.2, 0.2, 0.2])
 _PINNED, _STOPPED = 3, 4
+_EXCUSED = -1.0  # in place of a need
 _ROUNDS = 10
+_AROUND = 30  # nodes either side of a new pin that are bent again
 _STRIDES = 7  # that a node may move in all
 
 
@@ -78,19 +80,22 @@ class Smoother:
             raise self._too_long()
         path = divided(seed, self._tuning.spacing)
         needs, care = self._needs(path)
+        bounds = np.array([*self._edges(path.points), *self._levels], float)
         # A moving drone cannot be stopped sooner than it brakes, so there it is only slowed.
         lengths = np.sqrt((np.diff(path.points, axis=0) ** 2).sum(axis=1))
         is_committed = np.append(0.0, np.cumsum(lengths)) < lead.speed**2 / (
             2 * self._limits.acceleration
         )
         utmost = np.where(is_committed, _PINNED - 1, _STOPPED)
-        nodes, held = path.points, None
+        nodes, gaps, held = path.points.copy(), np.zeros(len(needs)), None
         for round_number in range(_ROUNDS):
             care = np.maximum(care, utmost) if round_number == _ROUNDS - 1 else care
             stops = path.stops | (care == _STOPPED)
-            if held is None or (held != (care >= _PINNED)).any():
-                nodes, gaps = self._bend(path, stops, needs, care)
-                held = care >= _PINNED
+            stale = np.ones(len(care), bool) if held is None else held != (care >= _PINNED)
+            self._bend(
+                Band(path.points, path.pinned, stops, needs, bounds), care, stale, nodes, gaps
+            )
+            held = care >= _PINNED
             chain = timing.Chain(nodes, self._speeds(gaps), _EFFORTS[care], stops)
             if (rows := self._time(chain, lead)) is None:
                 return None
@@ -128,28 +133,60 @@ class Smoother:
         is_out = (gaps >= self._radius) & (path.along[:-1] >= self._in_ground)
         if inside := int(is_out.argmax()) if is_out.any() else len(gaps):
             needs[:inside], care[: inside + 1] = 0.0, _PINNED
+        # Likewise on the vertical lines that join a site's flyable space.
+        excused = np.flatnonzero(self._joining(path.points, gaps))
+        needs[excused], care[excused], care[excused + 1] = _EXCUSED, _PINNED, _PINNED
         return needs, care
 
-    def _bend(self, path: Path, stops: Array, needs: Array, care: Array) -> tuple[Array, Array]:
-        """The band, and its lines' gaps. Where it loses room, it is pinned, and `care` says so."""
-        low, high = path.points[:, 2].min(), path.points[:, 2].max()
-        bounds = np.array([*self._edges(path.points), *self._levels], float)
-        for _ in range(_ROUNDS):
-            held = path.pinned | (care >= _PINNED)
-            if held.all():
-                break
-            band = Band(path.points, held, stops, needs + self._cut, bounds)
-            nodes = relaxed(self._obstacles, band, self._tuning)
-            nodes[:, 2].clip(low, high, out=nodes[:, 2])
-            gaps = self._gaps(nodes, np.full(len(needs), self._roomy))
-            # Two walls that meet at a fine angle can squeeze a node far along them.
-            is_astray = np.abs(nodes - path.points).max(axis=1)[1:] > _STRIDES * self._tuning.stride
-            loses = np.flatnonzero(((gaps < needs) | is_astray) & ~(held[:-1] & held[1:]))
-            if not len(loses):
-                return nodes, gaps
-            care[loses], care[loses + 1] = (care[each].clip(_PINNED) for each in (loses, loses + 1))
-        care.clip(_PINNED, out=care)
-        return path.points, self._gaps(path.points, np.full(len(needs), self._roomy))
+    def _joining(self, points: Array, gaps: Array) -> Array:
+        """Which lines are outside the flyable space, or go straight on from its edge."""
+        if not (is_outside := gaps < 0).any():
+            return is_outside
+        is_upright = np.abs(np.diff(points[:, :2], axis=0)).max(axis=1) < 1e-6
+        runs = np.cumsum(~is_upright)
+        room = self._validator.excused_gaps(points, np.full(len(gaps), self._roomy), self._columns)
+        goes_on = is_upright & np.isin(runs, runs[is_outside & is_upright]) & (room > gaps)
+        return is_outside | goes_on
+
+    def _bend(self, band: Band, care: Array, stale: Array, nodes: Array, gaps: Array) -> None:
+        """Set the nodes near the `stale` ones, and their lines' gaps.
+
+        Where the band loses room, it is pinned to the path, and `care` says so.
+        """
+        low, high = band.path[:, 2].min(), band.path[:, 2].max()
+        for round_number in range(_ROUNDS + 1):
+            if not len(changed := np.flatnonzero(stale)):
+                return
+            if round_number == _ROUNDS:
+                care.clip(_PINNED, out=care)
+                changed = np.arange(len(care))
+            held, stale = band.pinned | (care >= _PINNED), np.zeros(len(care), bool)
+            for near in np.split(changed, np.flatnonzero(np.diff(changed) > 3 * _AROUND) + 1):
+                first, end = max(near[0] - _AROUND, 0), min(near[-1] + _AROUND + 1, len(care))
+                part, lines = slice(first, end), slice(first, end - 1)
+                # Two nodes at each end keep their place, so that it joins the rest smoothly.
+                ends = [0, 1] * bool(first) + [-2, -1] * bool(end < len(care))
+                path, pinned, needs = band.path[part].copy(), held[part].copy(), band.needs[lines]
+                path[ends], pinned[ends] = nodes[part][ends], True
+                if not pinned.all():
+                    piece = Band(path, pinned, band.hinged[part], needs + self._cut, band.bounds)
+                    path = relaxed(self._obstacles, piece, self._tuning)
+                    path[:, 2].clip(low, high, out=path[:, 2])
+                nodes[part], gaps[lines] = path, self._room(path, needs)
+                # Two walls that meet at a fine angle can squeeze a node far along them.
+                strays = np.abs(path - band.path[part]).max(axis=1) > _STRIDES * self._tuning.stride
+                loses = ((gaps[lines] < needs) | strays[1:]) & ~(held[part][:-1] & held[part][1:])
+                stale[lines] |= loses
+                stale[first + 1 : end] |= loses
+            care[stale] = care[stale].clip(_PINNED)
+
+    def _room(self, nodes: Array, needs: Array) -> Array:
+        """Each line's gap, as far as it counts."""
+        roomy = np.full(len(needs), self._roomy)
+        gaps = self._gaps(nodes, roomy)
+        if (is_excused := needs == _EXCUSED).any():
+            gaps[is_excused] = self._validator.excused_gaps(nodes, roomy, self._columns)[is_excused]
+        return gaps
 
     def _edges(self, points: Array) -> list[tuple[float, float, float, float]]:
         """Planes that keep nodes off those edges of the map that the path comes near."""
@@ -205,7 +242,7 @@ class Smoother:
         wanted[is_given] = np.minimum(wanted[is_given], self._radius)
         limits = np.where(wanted > 0, wanted + timing.bulges(control), 0.0)
         first = int(np.searchsorted(along, self._in_ground))
-        fails = self._gaps(points, limits) < limits - _EXACT
+        fails = (self._gaps(points, limits) < limits - _EXACT) & (wanted != _EXCUSED)
         fails[:first] = False
         if not fails.any() and first < len(fails):
             safe = first + self._safe_lines(points[first:])

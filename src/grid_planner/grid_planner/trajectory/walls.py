@@ -118,7 +118,13 @@ def _add_cells(
         if nearest[side, 0] < (reach + 1) ** 2:
             (u, v, w), gap = _plane(line, nearest[side])
             cos, sin = placement.cos, placement.sin
-            _add(walls, index, (u * cos - v * sin, u * sin + v * cos, w), a, gap * size)
+            _add(
+                walls,
+                index,
+                (u * cos - v * sin, u * sin + v * cos, w),
+                a,
+                gap * size + terms.allowance,
+            )
 
 
 @inlined

@@ -12,14 +12,17 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import PointCloud2
-from std_msgs.msg import Float64
+from std_msgs.msg import Float64, String
 
-from grid_planner import Grid, InvalidMap, load_map
+from grid_planner import Grid, InvalidMap, Site, load_map
 from grid_planner.maps import voxel_files
+from grid_planner.warming import warm_up_sites
 from map_monitor.keeper import MapKeeper
 from map_monitor.settings import MapSettings
 from offload_core.ros import messages
 from offload_core.ros.subscriptions import LATCHED, subscribe_to_any_durability
+from offload_geo.geozones import GeoZone
+from offload_geo.zone_files import zones_in
 
 try:
     from map_msgs.msg import OccupancyGridUpdate
@@ -43,6 +46,7 @@ class MapListener:
         self._last = b""
         topic = self._subscribe(OccupancyGrid, "map", messages.grid_of)
         self._subscribe(PointCloud2, "voxels", self._grid_of_cloud)
+        subscribe_to_any_durability(node, String, "zones", self._on_zones, self._on_lossy_zones)
         if Octomap is not None:
             self._subscribe(Octomap, "octomap_binary", _grid_of_octomap)
         if OccupancyGridUpdate is not None:
@@ -51,10 +55,13 @@ class MapListener:
 
     def load(self, *, publishes: bool) -> None:
         """Take the map file, if one is set. A voxel map has no topic, so each process loads it."""
+        settings = self._settings
 
         def read() -> tuple[Grid, str]:
-            grid = load_map(self._settings.map)
-            frame = self._settings.map_frame
+            grid = load_map(settings.map, settings.map_resolution, settings.map_origin)
+            frame = settings.map_frame
+            if isinstance(grid, Site):
+                warm_up_sites()
             if grid.flat:
                 message = messages.occupancy_grid(grid, frame)
                 grid = messages.grid_of(message)
@@ -82,6 +89,15 @@ class MapListener:
             self._keeper.explain_absence(cause)
 
         return subscribe_to_any_durability(self._node, kind, topic, on_map, on_best_effort)
+
+    def _on_zones(self, data: bytes) -> None:
+        self._keeper.set_zones(lambda: zones_in(deserialize_message(data, String).data))
+
+    def _on_lossy_zones(self) -> None:
+        def refuse() -> list[GeoZone]:
+            raise InvalidMap("its publisher is best effort, which loses zones; make it reliable")
+
+        self._keeper.set_zones(refuse)
 
     def _grid_of_cloud(self, cloud: PointCloud2) -> Grid:
         bounds, size = self._settings.voxel_bounds, self._settings.voxel_size

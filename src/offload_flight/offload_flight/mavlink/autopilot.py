@@ -88,7 +88,8 @@ class Autopilot:
             if not (self._has_control and told.is_heard):
                 self._task = ()
                 return
-            if self._mode == self._firmware.land and not (told.is_on_ground or told.fault()):
+            is_in_trouble = told.fault() or told["HEARTBEAT"].system_status in _FAILSAFE
+            if self._mode == self._firmware.land and not (told.is_on_ground or is_in_trouble):
                 self._take_control()
             else:
                 self._task = ()
@@ -229,7 +230,12 @@ class Autopilot:
         elif mode != last.custom_mode and (was_armed or self._has_control):
             name = self._firmware.mode_name(mode)
             self._give_way(f"the pilot or a failsafe has switched the autopilot to {name}")
-        elif has_landed and heartbeat.system_status in _FAILSAFE:  # its own landing looks like ours
+        elif (
+            has_landed
+            and heartbeat.system_status in _FAILSAFE
+            and last.system_status not in _FAILSAFE
+        ):
+            # Its own landing would look like ours.
             self._give_way("a failsafe of the autopilot has begun")
 
     def _give_way(self, cause: str) -> None:

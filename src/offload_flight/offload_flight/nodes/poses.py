@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.time import Time
 
-from grid_planner import PlanningError
+from grid_planner import GoalOutsideMap, Grid, PlanningError, Site
 from grid_planner.compiled import Array
 from map_monitor.sensed_layer import Scan
 from map_monitor.settings import SensorSettings
@@ -31,6 +33,7 @@ try:
 except ImportError:
     tf2_ros = None
 
+_GEOGRAPHIC = "wgs84"
 _ODOMETRY_PAUSE = 0.008
 _POSE_WAIT, _POSE_POLL = 0.25, 0.005  # seconds, for the pose at a cloud's stamp to come
 
@@ -53,6 +56,7 @@ class Poses:
         self._through_tf = PoseTrack("the drone's pose from tf", settings, self.clock)
         self._odometry_child, self._only_odom = self.base_frame, only_odom
         self._last_polled: object = None
+        self.map: Callable[[], Grid | None] = lambda: None  # for poses in latitude and longitude
         self._tf = None
         if tf2_ros is not None:
             self._tf = tf2_ros.Buffer()
@@ -74,6 +78,13 @@ class Poses:
         source, pose = stamped.header.frame_id.lstrip("/"), stamped.pose
         if source in ("", frame):
             return pose
+        if source == _GEOGRAPHIC and isinstance(site := self.map(), Site):
+            longitude, latitude, height = messages.point_of(pose)
+            if math.isnan((point := site.from_geographic(latitude, longitude, height))[2]):
+                raise GoalOutsideMap(
+                    f"the site has no ground at latitude {latitude:g}, longitude {longitude:g}"
+                )
+            return Pose(position=messages.point(point), orientation=pose.orientation)
         position, turn = parts_of(
             self.transform(frame, source) @ _matrix(pose.position, pose.orientation)
         )

@@ -130,6 +130,7 @@ class Drone:
             MosMonitor(self._node("mos_monitor"), self.assembly.pool)
         node, posing = self._node("pose_listener", shared=True), self._settings[PoseSettings]
         poses = Poses(node, posing, sensing, only_odom=bool(self._linking.autopilot))
+        poses.map = lambda: maps.latest().planner.grid
         sensors = Sensors(maps, sensing, poses.clock)
         node = self._node("cloud_listener", shared=True)
         terms = poses.clock, mapping.map_frame, sensing.sensor_timeout

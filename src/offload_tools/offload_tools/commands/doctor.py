@@ -21,11 +21,12 @@ from grid_planner import (
     Planner,
     PlannerSettings,
     PlanningError,
+    Site,
     load_map,
     warm_up,
 )
 from grid_planner.maps.clearance import BLOCKED
-from grid_planner.warming import warm_up_trajectories
+from grid_planner.warming import warm_up_sites, warm_up_trajectories
 from map_monitor import effort, sensed_layer
 from offload_core.backend import TIERS, Request, Tier
 from offload_core.cancellation import Cancellation
@@ -112,7 +113,9 @@ def _check_planner() -> str:
 
 def _check_map(file: str, settings: PlannerSettings) -> str:
     grid = load_map(file)
-    free = np.count_nonzero(Planner(grid, settings).cost_map() != BLOCKED) / grid.size
+    if isinstance(grid, Site):
+        warm_up_sites()
+    free = float(np.mean(Planner(grid, settings).coarse_costs() != BLOCKED))
     if not free:
         raise InvalidMap(f"{file}: no cell is free; check negate, robot_radius and allow_unknown")
     return f"{grid}, of which {free:.0%} can be flown"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from grid_planner import Planner, PlannerSettings, load_map
+from grid_planner import InvalidMap, Planner, PlannerSettings, Site, load_map
 from grid_planner.compiled import Array
 from offload_flight.settings import AutopilotSettings, FlightSettings
 from offload_planner.missions.planner import check_count
@@ -83,6 +83,8 @@ def run(arguments: argparse.Namespace) -> int:
         known = generated.voxel_city(seed=arguments.seed)
     else:
         known = generated.city(_CITY_SIDE, arguments.seed, _CITY_RESOLUTION)
+    if isinstance(known, Site):
+        raise InvalidMap("a site cannot be simulated; give a flat or a voxel map")
     planner = Planner(known, options.planning)
     given = arguments.start or arguments.goal or arguments.waypoints
     route = read_route(arguments) if given else scenario.drawn_waypoints(planner, arguments.seed)

@@ -11,6 +11,7 @@ from PIL import Image
 from grid_planner import Grid, NoPath, Planner
 from grid_planner.compiled import Array
 from grid_planner.maps.clearance import BLOCKED
+from grid_planner.sites.planner import SitePlanner
 
 Point = tuple[float, ...]
 
@@ -73,11 +74,19 @@ def random_requests(
     """Pairs of free cell centres, `near` to `far` metres apart, that a path joins."""
     rng = np.random.default_rng(seed)
     grid = planner.grid
-    free = np.flatnonzero(planner.cost_map() != BLOCKED).astype(np.int32)
+    spans = planner.spans if isinstance(planner, SitePlanner) else None
+    free = (
+        np.arange(len(spans.lows))
+        if spans
+        else np.flatnonzero(planner.cost_map() != BLOCKED).astype(np.int32)
+    )
     requests: list[tuple[Point, Point]] = []
     for _ in range(100 * count if len(free) else 0):
         drawn = free[rng.integers(len(free), size=20_000)]
-        centres = np.column_stack(np.unravel_index(drawn, grid.shape)[::-1]) + 0.5
+        if spans:
+            centres = spans.centres(drawn, rng.random(len(drawn)))
+        else:
+            centres = np.column_stack(np.unravel_index(drawn, grid.shape)[::-1]) + 0.5
         apart = np.linalg.norm(centres - centres[0], axis=1) * grid.resolution
         for other in np.flatnonzero((apart > near) & (apart <= far))[:1]:
             start, goal = (grid.to_metres(*centres[index].tolist()) for index in (0, other))

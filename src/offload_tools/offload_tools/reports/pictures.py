@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 
-from grid_planner import Grid
+from grid_planner import Grid, Site
 from grid_planner.compiled import Array
 from map_monitor.thumbnail import thumbnail
 from offload_planner.colours import colour_of
+from offload_tools.reports.site_pictures import draw_profile, draw_site
 
 _MAX_PIXELS = 1200
 
@@ -34,9 +35,13 @@ def draw_map(axes: Axes, grid: Grid) -> None:
 
 def paths_figure(grid: Grid, paths: Sequence[tuple[str, Array]]) -> Figure:
     """A figure of paths on their map, each in the colour of the backend that planned it."""
-    figure = Figure(figsize=(8, 8), layout="constrained")
-    axes = figure.subplots()
-    draw_map(axes, grid)
+    figure = Figure(figsize=(8, 10 if isinstance(grid, Site) else 8), layout="constrained")
+    if isinstance(grid, Site):
+        axes, beneath = figure.subplots(2, height_ratios=(4, 1))
+        draw_site(axes, grid)
+        draw_profile(beneath, grid, [(points, colour_of(backend)) for backend, points in paths])
+    else:
+        draw_map(axes := figure.subplots(), grid)
     lines = {}
     for backend, points in paths:
         (lines[backend],) = axes.plot(

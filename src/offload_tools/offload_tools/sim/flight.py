@@ -142,6 +142,10 @@ class Simulation(contextlib.ExitStack):
         while not ended.done() and self._clearance(self._simulator.track[-1]) > _TOUCHING:
             time.sleep(0.02)
             self._simulator.check()
+            if (
+                status := self._supervisor.status
+            ).state is State.PAUSED and self._ground > -math.inf:
+                self._supervisor.stop(status.reason.partition(";")[0])  # nobody is here to resume
             self._walker.step(self._position)
             if setpoint := self._drone.drone.flight.outputs.trajectories.setpoint:
                 self._strays.append(setpoint.errors(point_of(self._position))[1])
