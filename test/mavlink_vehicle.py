@@ -46,6 +46,7 @@ class MockVehicle:
         self.is_cut, self.may_arm, self.estimator_flags, self.origin_shift = False, True, 0x3F, 0
         self.time, self.heard, self.track, self.is_deaf = 100.0, [], [], False
         self._target, self._target_at, self._climb_to, self._failed_safe = None, -9.0, None, False
+        self.spool_up = self._lifts_at = 0.0
         self._periods, self._sent = {mav.MAVLINK_MSG_ID_HEARTBEAT: 1.0}, {}
         self._codec = mav.MAVLink(self, system, 1)
         self._codec.robust_parsing = True
@@ -130,6 +131,8 @@ class MockVehicle:
     def _on_set_position_target_local_ned(self, target):
         self._target, self._target_at = target, self.time
         if self.is_in("ours"):
+            # ArduPilot takes a setpoint amid its spool-up for an internal error.
+            self.may_arm &= self._climb_to is None or self.position[2] < 0
             self._climb_to = None
         if self._failed_safe:  # PX4 goes back by itself
             self._failed_safe, self.mode = False, self.modes["ours"]
@@ -157,6 +160,9 @@ class MockVehicle:
             )
             accepted = not (is_px4 and mode == 6 << 16 and self.time - self._target_at > 0.5)
             self.mode, self._failed_safe = mode if accepted else self.mode, False
+        elif asked.command == mav.MAV_CMD_COMPONENT_ARM_DISARM and not asked.param1:
+            if accepted := self.position[2] >= 0:
+                self.armed, self._climb_to = False, None
         elif asked.command == mav.MAV_CMD_COMPONENT_ARM_DISARM:
             self.armed = accepted = self.may_arm
             if not accepted:
@@ -166,6 +172,7 @@ class MockVehicle:
         elif asked.command == mav.MAV_CMD_NAV_TAKEOFF:
             accepted = not is_px4 and self.armed and self.is_in("ours") and self.position[2] > -0.01
             self._climb_to = -asked.param7 if accepted else self._climb_to
+            self._lifts_at = self.time + self.spool_up
         self._codec.command_ack_send(asked.command, 0 if accepted else mav.MAV_RESULT_FAILED)
 
     def _move(self):
@@ -176,7 +183,7 @@ class MockVehicle:
         if self.is_in("land"):
             wanted[2] = 1.5
         elif self.is_in("ours") and self._climb_to is not None:
-            wanted[2] = 3 * (self._climb_to - self.position[2])
+            wanted[2] = 3 * (self._climb_to - self.position[2]) * (self.time >= self._lifts_at)
         elif (
             self.is_in("ours") and not is_late and (self.firmware == "px4" or self.position[2] < 0)
         ):

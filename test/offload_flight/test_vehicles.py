@@ -201,6 +201,19 @@ def test_a_stop_breaks_off_our_landing_but_not_a_failsafes(own, failsafe):
         assert flown.state.epoch == flown.epoch
 
 
+def test_a_take_off_that_is_stopped_on_the_ground_disarms_and_can_be_begun_again(own):
+    flown = own(OnMavlink("ardupilot", height=0.0))
+    mock, flown.mock.spool_up = flown.mock, 2.0
+
+    def take_off():
+        flown.order(Manoeuvre.TAKE_OFF, Motion((0.0, 0.0, 1.0), yaw=0.0))
+
+    flown.until(take_off, lambda: flown.state.phase is Phase.TAKING_OFF)
+    flown.during(flown.vehicle.stop, 3.0)
+    assert mock.may_arm and not mock.armed and not np.any(mock.track)
+    flown.until(take_off, lambda: flown.position[2] > 0.9)
+
+
 def test_closing_leaves_px4_holding(own):
     flown = own(OnMavlink("px4")).under_way()
     flown.vehicle.close()

@@ -47,6 +47,7 @@ class Autopilot:
         self._task: tuple[float, ...] = ()  # the command that is being tried
         self._task_since = self._tried_at = self._aloft_at = -math.inf
         self._answer: int | None = None
+        self._is_spooling_up, self._disarmed_at = False, -math.inf
         link.listeners.append(self._on_message)
 
     def state(self) -> VehicleState:
@@ -142,6 +143,7 @@ class Autopilot:
         left = told.position[2] - local[2]
         is_up = left < _NEAR_TOP and abs(told["LOCAL_POSITION_NED"].vz) < _SETTLED
         if not told.is_armed:
+            self._is_climbing = False
             self._send_stop()
             self._insist(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 1)
         elif not told.is_on_ground and (is_up or not self._is_climbing):
@@ -154,7 +156,7 @@ class Autopilot:
         elif self._is_climbing and (self._answer == _ACCEPTED or not told.is_on_ground):
             self._task = ()  # any setpoint would break the climb off
         else:
-            self._is_climbing = True
+            self._is_climbing = self._is_spooling_up = True
             self._insist(mavlink.MAV_CMD_NAV_TAKEOFF, *[0.0] * 6, left)
 
     def _land(self) -> None:
@@ -193,6 +195,12 @@ class Autopilot:
         self._send_target(0, *vectors, frame.swap_heading(yaw or 0.0), -yaw_rate)
 
     def _send_stop(self) -> None:
+        if self._is_spooling_up:
+            # A setpoint now would trip ArduPilot's land detector, and bar arming until a reboot.
+            # It refuses to disarm if it has just left the ground, and is then stopped as usual.
+            self._disarmed_at = self._now()
+            self._link.command(mavlink.MAV_CMD_COMPONENT_ARM_DISARM, 0)
+            return
         self._send_target(_NO_POSITION | _NO_ACCELERATION | _NO_YAW, *STILL * 3, 0.0, 0.0)
 
     def _send_target(self, ignored: int, *values: float) -> None:
@@ -214,6 +222,7 @@ class Autopilot:
                 self._answer = message.result
             elif kind == "HEARTBEAT" and last is not None:
                 self._watch_for_takeover(last, message, was_armed=was_armed)
+            self._is_spooling_up &= told.is_armed and told.is_on_ground
             if not told.is_on_ground:
                 self._aloft_at = self._now()
 
@@ -223,7 +232,7 @@ class Autopilot:
         has_landed = self._is_landing and last.custom_mode == self._firmware.land
         if is_disarming and has_landed:
             self._has_control = self._is_landing = False
-        elif is_disarming:
+        elif is_disarming and self._now() - self._disarmed_at > _ANSWER:
             self._give_way("the autopilot has disarmed")
         elif mode != last.custom_mode and is_ours:
             self._asked_mode = -1
@@ -242,5 +251,5 @@ class Autopilot:
         if self._has_control:
             _log.warning("No longer in control: %s", cause)
         self._takeovers, self._takeover = self._takeovers + 1, cause
-        self._has_control = self._is_climbing = self._is_landing = False
+        self._has_control = self._is_climbing = self._is_landing = self._is_spooling_up = False
         self._task, self._asked_mode = (), -1
