@@ -9,6 +9,8 @@ from grid_planner.warming import warm_up_sites, warm_up_trajectories
 from offload_tools.emulation.server_process import ServerProcess
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+# Two workers run at once, and must not hear each other's `/diagnostics` or `/clock`.
+os.environ["ROS_DOMAIN_ID"] = str(40 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
 os.environ["GZ_IP"] = "127.0.0.1"
 hypothesis.settings.register_profile(
     "seeded",

@@ -64,7 +64,7 @@ def test_a_request_is_under_300_bytes_on_the_wire(own, server, connect):
         before = link.carried()[0]
         ask(pool, planner, (1.1, 1.1, 2.2), (9.1, 1.1, 2.2)).result()
         sizes.append(link.carried()[0] - before)
-    assert 200 < min(sizes) < 300  # the others also carried probes or acknowledgements
+    assert 150 < min(sizes) < 300  # the others also carried probes or acknowledgements
 
 
 def test_each_request_is_planned_on_its_own_version_and_settings(server, connect):

@@ -6,6 +6,8 @@ import itertools
 import math
 import re
 import signal
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -268,6 +270,19 @@ def test_ctrl_c_at_any_moment_is_a_clean_exit(own, command, after):
     time.sleep(after)
     running.process.send_signal(signal.SIGINT)
     assert running.process.wait(10) in (0, 130)
+
+
+def test_ctrl_c_within_a_finaliser_is_not_lost():
+    program = """
+import signal, time, weakref
+from offload_planner.process import run_and_exit
+def job():
+    weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+    time.sleep(1)
+run_and_exit("job", job)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=False)
+    assert (done.returncode, done.stderr) == (130, b"")
 
 
 def test_every_code_is_a_constant_of_the_action():

@@ -5,9 +5,8 @@ from __future__ import annotations
 import contextlib
 import copy
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -29,16 +28,10 @@ from grid_planner.search.workspace import NO_LANDMARKS, Workspace
 from grid_planner.settings import PlannerSettings
 from grid_planner.sites.site import Site
 from grid_planner.validator import Validator
+from grid_planner.watching import CancelToken, carry_on, watch
 
 # Labelling a map costs about as much as expanding this share of its cells.
 _WORTH_LABELLING = 1 / 16
-
-
-class CancelToken(Protocol):
-    """Tells a search to give up. `threading.Event` is one."""
-
-    def is_set(self) -> bool:
-        """Whether to give up."""
 
 
 class Planner:
@@ -200,7 +193,7 @@ class Planner:
         last = locate(self.grid, goal, "goal", errors.GoalOutsideMap)[1]
         with self._borrowed() as space:
             if not (self._is_plain(space, first) and self._is_plain(space, last)):
-                out, back, _ = self._ways(space, start, goal, first, last, _carry_on)
+                out, back, _ = self._ways(space, start, goal, first, last, carry_on)
                 first, last = out.cell if out else first, back.cell if back else last
             if not self._joined(space, first, last):
                 raise _no_path(start, goal)
@@ -256,7 +249,7 @@ class Planner:
         self, start: Sequence[float], goal: Sequence[float], tolerance: float
     ) -> Sequence[float] | None:
         with self._borrowed() as space:
-            ends = Ends(self.validator, self.settings, self._costs, space, _carry_on)
+            ends = Ends(self.validator, self.settings, self._costs, space, carry_on)
             return nearest_point(ends, self._label(space), start, goal, tolerance)
 
     @contextlib.contextmanager
@@ -328,26 +321,6 @@ class Planner:
             None if back.cell == last and len(back.points) == 2 else back,
             0.0 if out.cell == first else ends.cost_of(out),
         )
-
-
-def watch(timeout: float | None, cancel: CancelToken | None) -> Callable[[], None]:
-    """A function that raises once the work should stop."""
-    if timeout is None and cancel is None:
-        return _carry_on
-    deadline = time.monotonic() + (timeout or 0)
-
-    def keep_going() -> None:
-        if cancel is not None and cancel.is_set():
-            raise errors.Cancelled("the search was cancelled")
-        if timeout is not None and time.monotonic() >= deadline:
-            raise errors.TimedOut(f"no path was found within {timeout:.3g} s")
-
-    keep_going()
-    return keep_going
-
-
-def _carry_on() -> None:
-    pass
 
 
 def _at_one_height(

@@ -30,8 +30,8 @@ class Declaration(NamedTuple):
     allowed: str
 
 
-class Settings(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
-    """The base of every group of settings."""
+class Settings(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The base of every group of settings. Only those that were changed cross the link."""
 
     @classmethod
     def declarations(cls) -> list[Declaration]:
@@ -54,7 +54,7 @@ class Settings(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True)
             except msgspec.ValidationError:
                 allowed = _declaration(known[name]).allowed
                 raise InvalidSetting(f"{name} must be {allowed}, not {value!r}") from None
-        return type(self)(**accepted)
+        return type(self)(**{k: v for k, v in accepted.items() if v != known[k].default})
 
 
 def _as_list(value: Any) -> Any:

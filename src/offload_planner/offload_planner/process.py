@@ -22,6 +22,7 @@ def run_and_exit(name: str, job: Callable[[], int | None]) -> NoReturn:
     logging.getLogger("matplotlib").setLevel(logging.WARNING)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    sys.unraisablehook = _on_unraisable
     try:
         status = job() or 0
     except SystemExit as request:
@@ -64,6 +65,17 @@ def _interrupt(_number: int, _frame: object) -> None:
         signal.signal(signal.SIGALRM, lambda *_: os._exit(128 + signal.SIGINT))
         signal.alarm(_CLEAN_UP_SECONDS)
         raise KeyboardInterrupt
+
+
+def _on_unraisable(event: sys.UnraisableHookArgs) -> None:
+    """An interrupt that lands in a finaliser is lost, so it is raised again a moment later."""
+    global _interrupted
+    if event.exc_type is KeyboardInterrupt:
+        _interrupted = False
+        signal.signal(signal.SIGALRM, _interrupt)
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+    else:
+        sys.__unraisablehook__(event)
 
 
 def _report(name: str, error: BaseException) -> int:

@@ -18,7 +18,7 @@ from grid_planner.maps.grid import Grid
 from grid_planner.maps.lines import Voxel
 from grid_planner.maps.sensed import Sensed, Slab, cells_under
 from grid_planner.maps.spans import NO_SPAN, Spans
-from grid_planner.planner import CancelToken, Planner, watch
+from grid_planner.planner import Planner
 from grid_planner.route import Route
 from grid_planner.search.shortening import straightened
 from grid_planner.search.span_search import SpanWorkspace, labels_of, nearest_free
@@ -27,6 +27,7 @@ from grid_planner.sites import causes
 from grid_planner.sites.airspace import Airspace
 from grid_planner.sites.site import Site
 from grid_planner.sites.validator import SiteValidator
+from grid_planner.watching import CancelToken, carry_on, watch
 
 MAX_VOXELS = 1_000_000_000  # that may be flown
 _NEIGHBOURS = sorted(itertools.product(range(-2, 3), repeat=3), key=lambda way: math.hypot(*way))
@@ -109,7 +110,7 @@ class SitePlanner(Planner):
 
     def check(self, start: Sequence[float], goal: Sequence[float]) -> None:
         """Raise what `plan` would, without searching."""
-        self._join(start, goal, watch(None, None))
+        self._join(start, goal, carry_on)
 
     def cost_map(self) -> Array:
         """0 for each voxel that may be flown, and 127 for the rest. It is as large as the box."""

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from grid_planner import Planner, Route
-from grid_planner.planner import CancelToken
 from grid_planner.validator import Validator
+from grid_planner.watching import CancelToken
 
 
 class Effort(msgspec.Struct, frozen=True):

@@ -9,8 +9,8 @@ from typing import ClassVar
 import msgspec
 
 from grid_planner import Planner, Route
-from grid_planner.planner import CancelToken
 from grid_planner.validator import ANY_HEIGHT, Validator
+from grid_planner.watching import CancelToken
 from offload_core.codes import BadAnswer, InvalidRequest
 from offload_core.jobs.job import Job
 
