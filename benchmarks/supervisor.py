@@ -30,7 +30,7 @@ from support import eventually, save_map
 from troubled_flights import TroubledFlight, Verdict
 
 FLIGHTS, FIRST_SEED = int(os.environ.get("FLIGHTS", "10000")), 1_000_000  # unseen while tuning
-WALKERS, WALKER_CELLS = 100, 5
+WALKERS, WALKER_CELLS, BOXES = 100, 5, 20
 LIDAR = beams(np.linspace(0, 360, 1024, endpoint=False), np.linspace(-22.5, 22.5, 128))
 
 
@@ -131,7 +131,7 @@ def _hall(flat: bool) -> tuple[Grid, np.ndarray]:
 
 def clouds(bench: Bench) -> Rows:
     heads = "Clouds taken", "Planner's cores", "Follower's", "MB at 30, 60 and 90 s"
-    yield "Map", *heads, "Setpoint changes in, ms: median", "p99"
+    yield "Map", *heads, "Setpoint changes in, ms: median", "most"
     for flat in (True, False):
         with Bench(bench.data) as own:
             yield "flat" if flat else "voxel", *_with_clouds(own, flat)
@@ -167,47 +167,47 @@ def _with_clouds(bench: Bench, flat: bool) -> tuple[object, ...]:
         return published
 
     pilot.obeys, memory = True, []
-    pilot.navigate(*[(30, 15, 2), (10, 15, 2)] * 10)
+    pilot.navigate(*[(30, 15, 2), (10, 15, 2)] * 30)
     began, before = time.monotonic(), [*map(_cpu_seconds, pids)]
     for count in range(1, 901):
         scan()
         memory += [status_of(pids[0], "VmRSS") >> 10] * (count % 300 == 0)
     cores = (np.array([*map(_cpu_seconds, pids)]) - before) / (time.monotonic() - began)
 
-    pilot.obeys, delays = False, []  # so that every trial starts alike
-    x, y, _ = pilot.position
-    while len(delays) < 300:
-        scan()
-        while pilot.command[0] < 1.499:
-            pilot.navigate((x + 20, y, 2))
+    delays: list[float] = []
+    while len(delays) < BOXES:
+        pilot.setpoints.clear()
+        for _ in range(4):
             scan()
-            scan()
-        usual, pilot.setpoints[:] = pilot.command, []
-        published = scan((x + 1, y - 0.3, 1.8, x + 1.2, y + 0.3, 2.2))
-        while not (changes := [t for t, v in pilot.setpoints if math.dist(v, usual) > 0.2]):
-            scan((x + 1, y - 0.3, 1.8, x + 1.2, y + 0.3, 2.2))
+        (x, y, _), usual = pilot.position, pilot.command
+        is_steady = all(math.dist(v, usual) < 0.005 for _, v in pilot.setpoints[:])
+        if not (is_steady and abs(usual[0]) > 1.45 and 13 < x < 27):
+            continue
+        ahead = x + math.copysign(1.1, usual[0])
+        published = scan(box := (ahead - 0.1, y - 0.3, 1.8, ahead + 0.1, y + 0.3, 2.2))
+        while not (changes := [t for t, v in pilot.setpoints[:] if math.dist(v, usual) > 0.02]):
+            scan(box)
         delays.append(1e3 * (changes[0] - published))
-        scan()
     time.sleep(2)
     taken = pilot.diagnosis("sensors").values[0].value
     sizes = ", ".join(map(str, memory))
-    return f"{taken} of {sent}", *cores.tolist(), sizes, *np.percentile(delays, (50, 99)).tolist()
+    return f"{taken} of {sent}", *cores.tolist(), sizes, float(np.median(delays)), max(delays)
 
 
 def silence(bench: Bench) -> Rows:
     yield "The planner is", "Trials", "Zero velocity after, s: median", "most"
     pilot = bench.own(Pilot())
-    pilot.publish_map(Grid(np.zeros((80, 120)), 0.1))
-    pilot.position = (1.0, 4.0, 1.5)
+    pilot.publish_map(Grid(np.zeros((80, 3000)), 0.1))
+    pilot.position, pilot.obeys = (1.0, 4.0, 1.5), True
     pilot.start(roles=("follower",))
     for word, number, trials in (("frozen", signal.SIGSTOP, 30), ("killed", signal.SIGKILL, 5)):
         seconds = []
         for trial in range(trials):
             if not trial or number == signal.SIGKILL:
                 planner = pilot.start().drones[0].process
-            eventually(
-                lambda: pilot.is_in("flying") if pilot.speed > 1 else pilot.fly_to((9, 4, 1.5))
-            )
+                eventually(lambda: pilot.is_in("idle"))
+                eventually(lambda: pilot.is_in("flying") or pilot.fly_to((295, 4, 1.5)))
+            eventually(lambda: pilot.is_in("flying") and pilot.speed > 1)
             time.sleep(0.3 + 0.007 * trial)
             planner.send_signal(number)
             began = time.monotonic()

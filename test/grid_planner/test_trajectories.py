@@ -221,3 +221,13 @@ def test_flight_time_in_an_office_is_near_the_bound(speed, acceleration, most):
     limits = MotionSettings(speed, acceleration)
     seconds = sum(plan_trajectory(planner.validator, r.points, limits).duration for r in routes)
     assert seconds < most * sum(r.length / speed + speed / acceleration for r in routes)
+
+
+@given(st.floats(0.05, 3.95), st.floats(0.05, 3.95), st.sampled_from([2, 3]))
+def test_a_path_that_starts_in_an_obstacle_or_crosses_one_has_no_trajectory(first, last, axes):
+    cells = np.zeros((40, 40, 40)[:axes], np.int8)
+    cells[..., 18:22] = 100
+    validator = Planner(Grid(cells, 0.1)).validator
+    for xs in ((2.0, last), (first, 2.0), (first, 2.0, last)):
+        with pytest.raises(gp.NoPath):
+            plan_trajectory(validator, [(x, 1.0 + n, 2.0) for n, x in enumerate(xs)])

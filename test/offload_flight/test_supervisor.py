@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import grid_planner as gp
@@ -44,6 +44,8 @@ def states(sim):
 
 @settings(max_examples=80)
 @given(st.integers(0, 2**32))
+@example(1_000_338)  # pushed just into an obstacle's cell
+@example(1_000_499)  # slowed for a trajectory that cannot be made again
 def test_no_trouble_makes_it_touch_anything_or_fall_still_without_a_reason(seed):
     assert TroubledFlight(seed).fly().faults == []
 

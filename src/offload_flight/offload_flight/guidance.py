@@ -16,7 +16,7 @@ from offload_flight.course_tracker import LEAST_ROOM, STANDOFF, CourseTracker
 from offload_flight.follower import LEASE_SECONDS, VOUCH_STEP
 from offload_flight.polyline import Point, Polyline
 from offload_flight.pose_track import Fix
-from offload_flight.setpoint import Setpoint
+from offload_flight.setpoint import PAST, Setpoint
 from offload_flight.settings import FlightSettings
 
 LEASH = 2.0  # times max_deviation, that the drone may be from its setpoint in any direction
@@ -97,7 +97,7 @@ class Guidance:
             is_cramped = self._roomy_until < setpoint.metres[setpoint.knot] + 2 * stopping + 1
             pace = _pace(setpoint, tracker)
             if is_cramped or terms.settings != self._terms.settings:
-                pace = min(pace, 0.0)
+                pace = min(pace, -PAST)
             if not setpoint.govern(pace, until, terms.settings):
                 self.setpoint = None
 

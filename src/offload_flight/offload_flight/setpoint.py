@@ -12,7 +12,7 @@ from grid_planner.trajectory.spline import motion_of
 from offload_flight.polyline import Point
 
 _EASING_SECONDS = 0.25
-_PAST = 0.1  # by which the pace aims beyond stopped and full, so that it gets there
+PAST = 0.1  # by which the pace aims beyond stopped and full, so that it gets there
 _BRAKES_FROM, _HARDEST = 0.9, 2.0  # of the acceleration
 _OUT_OF_ROOM = -0.25  # a pace under this is a stop that cannot wait for comfort
 _CRAWL = 0.3  # m/s, from which it may stop at once
@@ -82,7 +82,7 @@ class Setpoint:
         velocity, speed = self._unslowed.velocity, math.hypot(*self._unslowed.velocity)
         acceleration = limits.acceleration
         most = acceleration / max(speed, _CRAWL)
-        easing = (min(max(pace, -_PAST), 1 + _PAST) - self.pace) / _EASING_SECONDS
+        easing = (min(max(pace, -PAST), 1 + PAST) - self.pace) / _EASING_SECONDS
         easing = min(max(easing, -most), most / 2 * (self.pace < 1))
         if 0 < self.pace < 1 or pace < 1:
             change = limits.jerk * self._elapsed / max(speed, _CRAWL)

@@ -60,6 +60,8 @@ def zones_in(text: str) -> list[GeoZone]:
             where = f"the zone {names[0]!r}"
             zones += _feature(feature, names)
         return zones
+    except json.JSONDecodeError as error:
+        raise InvalidMap(f"the zones are not valid JSON: {error}") from None
     except KeyError as error:
         raise InvalidMap(f"{where}: {error} is missing") from None
     except _MALFORMED as error:

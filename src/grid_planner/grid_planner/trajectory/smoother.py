@@ -245,7 +245,7 @@ class Smoother:
         fails = (self._gaps(points, limits) < limits - _EXACT) & (wanted != _EXCUSED)
         fails[:first] = False
         if not fails.any() and first < len(fails):
-            safe = first + self._safe_lines(points[first:])
+            safe = first + max(self._safe_lines(points[first:]), 0)
             fails[safe : safe + 1] = True
         return wanted, fails
 
