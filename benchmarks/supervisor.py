@@ -30,7 +30,7 @@ from support import eventually, save_map
 from troubled_flights import TroubledFlight, Verdict
 
 FLIGHTS, FIRST_SEED = int(os.environ.get("FLIGHTS", "10000")), 1_000_000  # unseen while tuning
-WALKERS, WALKER_CELLS, BOXES = 100, 5, 20
+WALKERS, WALKER_CELLS, BOXES = 100, 5, 50
 LIDAR = beams(np.linspace(0, 360, 1024, endpoint=False), np.linspace(-22.5, 22.5, 128))
 
 
@@ -176,16 +176,15 @@ def _with_clouds(bench: Bench, flat: bool) -> tuple[object, ...]:
 
     delays: list[float] = []
     while len(delays) < BOXES:
-        pilot.setpoints.clear()
         for _ in range(4):
             scan()
         (x, y, _), usual = pilot.position, pilot.command
-        is_steady = all(math.dist(v, usual) < 0.005 for _, v in pilot.setpoints[:])
-        if not (is_steady and abs(usual[0]) > 1.45 and 13 < x < 27):
+        if not (abs(usual[0]) > 1.4 and 13 < x < 27):
             continue
+        pilot.setpoints.clear()
         ahead = x + math.copysign(1.1, usual[0])
         published = scan(box := (ahead - 0.1, y - 0.3, 1.8, ahead + 0.1, y + 0.3, 2.2))
-        while not (changes := [t for t, v in pilot.setpoints[:] if math.dist(v, usual) > 0.02]):
+        while not (changes := [t for t, v in pilot.setpoints[:] if math.dist(v, usual) > 0.5]):
             scan(box)
         delays.append(1e3 * (changes[0] - published))
     time.sleep(2)
