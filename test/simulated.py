@@ -3,6 +3,7 @@
 The world is a list of boxes. Its lidar and its judgement of contact share no code with the product.
 """
 
+import collections
 import math
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -131,6 +132,8 @@ class Sim:
         self.position, self.velocity, self.command = tuple(map(float, start)), STOP, STOP
         self.yaw, self.turning = 0.0, 0.0
         self.lag, self.scan_every, self.frame = 0.25, 2, "map"
+        self.dead_time, self._commands = 0.0, collections.deque([(STOP, 0.0)], maxlen=40)
+        self.runs_every = 1  # steps, as when its computer is starved
         self.pose_error, self.poses_come, self.frozen = STOP, True, False
         self.planning_seconds, self.sabotage = 0.0, lambda leg: leg
         self.track, self.requests = [], []
@@ -222,9 +225,11 @@ class Sim:
             reported = tuple(a + b for a, b in zip(self.position, self.pose_error, strict=True))
             facing = 0.0, 0.0, math.sin(self.yaw / 2), math.cos(self.yaw / 2)
             self.poses.add("map", self.clock.ros_time(), reported, facing)
+        if not self.frozen and self.lidar is not None and self._steps % self.scan_every == 0:
+            self._scan()
+        if self._steps % self.runs_every:
+            return
         if not self.frozen:
-            if self.lidar is not None and self._steps % self.scan_every == 0:
-                self._scan()
             self._finish_jobs()
             self.supervisor.tick()
         self.follower.steer(self.clock.time)
@@ -233,11 +238,14 @@ class Sim:
         self.command, self.turning = velocity, yaw_rate
 
     def _move(self):
-        change = [(c - v) / self.lag for c, v in zip(self.command, self.velocity, strict=True)]
+        self._commands.appendleft((self.command, self.turning))
+        late = min(round(self.dead_time / STEP), len(self._commands) - 1)
+        command, turning = self._commands[late]
+        change = [(c - v) / self.lag for c, v in zip(command, self.velocity, strict=True)]
         scale = STEP * min(1.0, 4.0 / (math.hypot(*change) or 1.0))  # 4 m/s² at most
         self.velocity = tuple(v + a * scale for v, a in zip(self.velocity, change, strict=True))
         self.position = _moved(self.position, self.velocity)
-        self.yaw += self.turning * STEP
+        self.yaw += turning * STEP
         self.track.append(self.position)
         for box in self.boxes:
             if box.velocity != STOP:

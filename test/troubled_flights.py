@@ -40,6 +40,9 @@ class TroubledFlight:
         )
         sim.lag, sim.scan_every = rng.uniform(0.12, 0.3), rng.choice([2, 4])
         sim.planning_seconds = rng.choice([0, 0, 0.1, 0.5])
+        lateness = [(0.0, 1), (0.0, 1), (0.1, 1), (0.15, 2), (0.3, 3)]
+        sim.dead_time, sim.runs_every = lateness[rng.spawn(1)[0].integers(5)]
+        self._time_to_see = TIME_TO_SEE + sim.dead_time + STEP * (sim.runs_every - 1)
         self._flat, self._later, self.troubles = flat, [], collections.Counter()
         self._blind_until = self._pushed_until = -math.inf
         sim.run(1.2)  # by now the lidar is known to stream
@@ -82,8 +85,8 @@ class TroubledFlight:
         toward = box.offset(sim.position)
         motion = sim.command if now < self._pushed_until else sim.velocity
         closes = np.dot(motion, toward) > 0.02 * math.hypot(*toward)
-        was_in_the_way = math.hypot(*box.offset(sim.position, TIME_TO_SEE)) <= HULL
-        was_known = now - box.since > TIME_TO_SEE and (box.mapped or now > self._blind_until)
+        was_in_the_way = math.hypot(*box.offset(sim.position, self._time_to_see)) <= HULL
+        was_known = now - box.since > self._time_to_see and (box.mapped or now > self._blind_until)
         return closes and was_in_the_way and was_known
 
     def _box(self, flat, *, mapped):
@@ -135,7 +138,7 @@ class TroubledFlight:
             is_inside = 0.2 < there[0] < SIZE[0] - 0.2 and 0.2 < there[1] < SIZE[1] - 0.2
             if is_inside and all(box.gap(there) > HULL + 0.02 for box in sim.boxes):
                 sim.position = there
-        self._pushed_until = sim.clock.time + 1.5
+        self._pushed_until = sim.clock.time + 1.5 + sim.dead_time
 
     def _trouble_pose_glitch(self):
         self._for(self.rng.choice([1, 1, 2, 4]) * STEP - 1e-6, "pose_error", self._sideways(0.7, 8))
@@ -177,7 +180,7 @@ class TroubledFlight:
     def _trouble_sensor_gap(self):
         seconds = self.rng.uniform(0.3, 3)
         self._for(seconds, "lidar", None)
-        self._blind_until = self.sim.clock.time + min(seconds, 1.0) + TIME_TO_SEE
+        self._blind_until = self.sim.clock.time + min(seconds, 1.0) + self._time_to_see
 
     def _trouble_planner_fault(self):
         def raises(error):

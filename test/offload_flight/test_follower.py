@@ -16,7 +16,7 @@ AHEAD = Vouch("map", ROWS, Rates(1.5, 1.0, 0.5, 1.0), 2.0)
 
 class Bench:
     def __init__(self, vouch=AHEAD, age=0.0):
-        self.sent, self.fix = [], Fix((0.0, 0.0, 1.0))
+        self.sent, self.fix = [], Fix((0.0, 0.0, 1.0), (1.0, 0.0, 0.0))
         vehicle = VelocityVehicle(lambda *command: self.sent.append(command))
         self.follower = Follower(vehicle, lambda _: self.fix)
         self.follower.accept(vouch, 1, 10.0, age)
@@ -29,12 +29,12 @@ class Bench:
 
 def test_it_tracks_the_setpoint_of_the_moment_within_the_limits():
     assert Bench().velocity(10.12, (0.12, 0, 1)) == pytest.approx((1, 0, 0))
-    assert Bench(age=0.1).velocity(10.02, (0.12, 0.1, 1)) == pytest.approx((1, -0.2, 0))
+    assert Bench(age=0.1).velocity(10.02, (0.12, 0.1, 1)) == pytest.approx((1, -0.11, 0))
     assert Bench().velocity(10.0, (-1, 0, 1)) == pytest.approx((1.5, 0, 0))
     assert Bench().velocity(10.0, (0, 0, 2)) == pytest.approx((1, 0, -0.5))
 
 
-@pytest.mark.parametrize(("yaw", "rate"), [(0.1, -0.2), (3.0, -1.0), (-3.0, 1.0), (6.2, 0.166)])
+@pytest.mark.parametrize(("yaw", "rate"), [(0.1, -0.11), (3.0, -1.0), (-3.0, 1.0), (6.2, 0.091)])
 def test_it_turns_the_short_way(yaw, rate):
     bench = Bench()
     bench.fix = bench.fix._replace(yaw=yaw)

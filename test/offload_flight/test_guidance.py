@@ -133,3 +133,13 @@ def test_a_flight_longer_than_one_trajectory_does_not_slow_between_them():
     sim.go((399, 4, 1.5))
     assert sim.finish(140).error is None
     assert len(sim.heard.trajectories) > 2 and velocities(sim)[100:-100, 0].min() > 2.95
+
+
+@pytest.mark.parametrize("speed", [1.5, 2.5])
+def test_a_drone_whose_commands_act_half_a_second_late_does_not_swing_into_a_wall(speed):
+    walls = [wall(x, y, x + 0.3, y + 5.5) for x, y in ((2.5, 0), (5, 2.5), (7.5, 0), (10, 2.5))]
+    sim = Sim(walls, speed=speed)
+    sim.lag, sim.dead_time, sim.runs_every = 0.33, 0.45, 4
+    sim.go((11.5, 4, 1.5))
+    assert sim.finish().error is None
+    assert sim.least_gap() > 0.25

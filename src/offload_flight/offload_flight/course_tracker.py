@@ -19,6 +19,7 @@ STANDOFF = 0.25  # metres short of a block at which the drone stops
 CLOSE_ENOUGH = 0.05  # metres from the end of a stretch
 LEAST_ROOM = 0.1  # metres that the drone may stray
 _AT_REST = 0.2  # m/s
+_NEAREST = 1.2  # hulls
 _TRAIL_POINTS = 400
 _log = logging.getLogger(__name__)
 
@@ -104,6 +105,11 @@ class CourseTracker:
         first = max(course.done, self.in_ground)
         points = course.path.between(first, max(_horizon(course), first))
         self.blocked_at = first + validator.safe_length(points, self._heights[:2])
+        # Nothing real is within the hull, and a ghost there is no leave to come as near the rest.
+        least = _NEAREST * self.hull
+        if validator.sensed_clearance(points[:1], least) < least:
+            rest = validator.with_sensed(validator.sensed.beyond(points[0], least), validator.band)
+            self.blocked_at = min(self.blocked_at, first + rest.safe_length(points))
 
     def clear_legs(self) -> int:
         """How many of the next legs have been found clear from end to end."""

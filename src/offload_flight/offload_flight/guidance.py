@@ -14,8 +14,8 @@ from grid_planner.validator import Validator
 from offload_flight.course import Course
 from offload_flight.course_tracker import LEAST_ROOM, STANDOFF, CourseTracker
 from offload_flight.follower import LEASE_SECONDS, VOUCH_STEP
-from offload_flight.polyline import Point, Polyline
-from offload_flight.pose_track import Fix
+from offload_flight.polyline import Point, Polyline, point_of
+from offload_flight.pose_track import Fix, as_measured
 from offload_flight.setpoint import PAST, Setpoint
 from offload_flight.settings import FlightSettings
 
@@ -24,6 +24,8 @@ _HORIZON_SECONDS, _HORIZON_STOPS = 60.0, 6.0  # of flight, and of stopping dista
 _SAME = 0.01  # metres between two ends of a stretch
 # A trajectory is made again once it has lost this much clearance: metres, or of the margin.
 _LOSS, _LOSS_SHARE = 0.03, 0.1
+_DRIFT, _DRIFT_SECONDS = 0.3, 0.6  # m/s off the setpoint's velocity, and how far it is followed
+_LOOKING_SPEED = 0.5  # m/s
 _VOUCHED = np.arange(0.0, LEASE_SECONDS + VOUCH_STEP / 2, VOUCH_STEP)
 
 
@@ -77,7 +79,7 @@ class Guidance:
         It abandons the course if a drone at rest has no safe way onto it.
         """
         self._change_course(tracker.course)
-        if not tracker.has_way_ahead() or not self._is_in_reach(tracker):
+        if not tracker.has_way_ahead() or not self._may_be_chased(tracker):
             self.setpoint = None
         if not tracker.has_way_ahead():
             return
@@ -95,7 +97,7 @@ class Guidance:
             # One that could not be made again is too fast for the change, and so must slow first.
             stopping = terms.settings.stopping_distance(tracker.fix.speed)
             is_cramped = self._roomy_until < setpoint.metres[setpoint.knot] + 2 * stopping + 1
-            pace = _pace(setpoint, tracker)
+            pace = min(_pace(setpoint, tracker), _pace_to_see(setpoint, tracker))
             if is_cramped or terms.settings != self._terms.settings:
                 pace = min(pace, -PAST)
             if not setpoint.govern(pace, until, terms.settings):
@@ -121,15 +123,19 @@ class Guidance:
             self._offset -= last.done
             self._shared = self._path.shared_with(course.path, self._offset)
 
-    def _is_in_reach(self, tracker: CourseTracker) -> bool:
-        """Whether the straight line from the drone to its setpoint may be flown."""
+    def _may_be_chased(self, tracker: CourseTracker) -> bool:
+        """Whether the line to the setpoint is clear, and so is the way that a gust is taking it."""
         if (setpoint := self.setpoint) is None or tracker.is_in_ground:
             return True
-        line, validator = (tracker.fix.position, setpoint.position), tracker.validator
-        return (
-            math.dist(*line) <= LEAST_ROOM
-            or validator.allows(*line)
-            or validator.clearance(line, 2 * tracker.hull) > tracker.hull
+        (position, velocity, *_), wanted = tracker.fix, setpoint.motion()
+        drift = np.subtract(velocity, as_measured(wanted))
+        carried = point_of(position + _DRIFT_SECONDS * np.array(velocity))
+        is_drifting = math.hypot(*drift) > _DRIFT and drift @ velocity > 0
+        return all(
+            math.dist(position, end) <= LEAST_ROOM
+            or tracker.validator.allows(position, end)
+            or tracker.validator.clearance((position, end), 2 * tracker.hull) > tracker.hull
+            for end in [setpoint.position, *[carried] * bool(is_drifting)]
         )
 
     def _check(self, tracker: CourseTracker) -> None:
@@ -212,3 +218,16 @@ def _pace(setpoint: Setpoint, tracker: CourseTracker) -> float:
     room = max(tracker.validator.clearance(points, tracker.hull + most) - tracker.hull, LEAST_ROOM)
     behind, aside = setpoint.errors(tracker.fix.position)
     return 2 * (1 - max(aside / room, behind / min(4 * room, most)))
+
+
+def _pace_to_see(setpoint: Setpoint, tracker: CourseTracker) -> float:
+    """Slow on a slope over or under a sensed thing, which may go on where no beam has been."""
+    validator, fix, knot = tracker.validator, tracker.fix, setpoint.knot
+    reach = setpoint.metres[knot] + 1 + 2 * tracker.settings.stopping_distance(fix.speed)
+    points = setpoint.trajectory.points[knot : np.searchsorted(setpoint.metres, reach) + 1].copy()
+    if not len(validator.sensed.boxes) or abs(points[-1, 2] - fix.position[2]) < validator.band:
+        return math.inf
+    points[:, 2] = fix.position[2]
+    if validator.sensed_clearance(points, tracker.hull) >= tracker.hull:
+        return math.inf
+    return _LOOKING_SPEED / max(setpoint.full_speed, _LOOKING_SPEED / 2)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from grid_planner import Motion
 from grid_planner.compiled import Array
 from offload_core.clock import Clock, lateness
 from offload_core.codes import NoPose
@@ -38,6 +39,11 @@ class Fix(NamedTuple):
     def speed(self) -> float:
         """Metres a second."""
         return math.hypot(*self.velocity)
+
+
+def as_measured(motion: Motion) -> Array:
+    """The velocity that a `Fix` would give for a drone that moves just so."""
+    return motion.velocity - _SPEED_SECONDS / 2 * np.array(motion.acceleration)
 
 
 class _Sample(NamedTuple):

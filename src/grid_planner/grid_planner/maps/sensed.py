@@ -38,6 +38,11 @@ class Sensed(NamedTuple):
             _index(made)
         return made
 
+    def beyond(self, point: Vector, metres: float) -> Sensed:
+        """Only the boxes that are at least that far from a point."""
+        apart = np.maximum(self.boxes[:, :3] - point, point - self.boxes[:, 3:]).clip(0)
+        return Sensed.of_sorted(self.boxes[np.linalg.norm(apart, axis=1) >= metres])
+
 
 class Slab(NamedTuple):
     """The heights at which sensed things block a path over a flat map.

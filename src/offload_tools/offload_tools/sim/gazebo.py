@@ -20,7 +20,6 @@ from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
-from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
@@ -65,7 +64,6 @@ class Gazebo:
         self.walker_track: list[tuple[float, ...]] = []
         self.has_scanned = threading.Event()
         self.log = world.with_suffix(".log")
-        self._attitude = Rotation.identity()
         self._clock = node.create_publisher(Clock, "clock", 1)
         self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
         self._obstacles = node.create_publisher(PointCloud2, "obstacles", 5)
@@ -126,8 +124,7 @@ class Gazebo:
 
     def _on_setpoint(self, setpoint: TwistStamped) -> None:
         linear = setpoint.twist.linear
-        velocity = self._attitude.inv().apply([linear.x, linear.y, linear.z]).tolist()
-        self._command("drone", [*velocity, setpoint.twist.angular.z])
+        self._command("drone", [linear.x, linear.y, linear.z, setpoint.twist.angular.z])
 
     def _command(self, model: str, velocity: Sequence[float]) -> None:
         assert self._process.stdin
@@ -148,7 +145,6 @@ class Gazebo:
             if kind == "walker":
                 self.walker_track.append((seconds, *position))
                 continue
-            self._attitude = Rotation.from_quat(turn)
             self.track.append((seconds, *position))
             odometry = Odometry(header=header, child_frame_id="base_link")
             odometry.pose.pose.position = messages.point(position)

@@ -1,6 +1,6 @@
 """Runs under Gazebo's own Python, which need not be ours: starts it, and relays JSON lines.
 
-Out go the drone's pose and lidar. In come velocities in the drone's frame, and a yaw rate. It
+Out go the drone's pose and lidar. In come velocities in the map's frame, and a yaw rate. It
 ends with its input.
 """
 
@@ -33,9 +33,35 @@ def _send(kind: str, header: Any, *fields: object) -> None:
         print(line, flush=True)
 
 
-def _on_odometry(odometry: Any, kind: str = "pose") -> None:
-    at, turn = odometry.pose.position, odometry.pose.orientation
-    _send(kind, odometry.header, [at.x, at.y, at.z], [turn.x, turn.y, turn.z, turn.w])
+def _cross(one: list[float], other: list[float]) -> list[float]:
+    return [one[n - 2] * other[n - 1] - one[n - 1] * other[n - 2] for n in range(3)]
+
+
+class _Model:
+    """Holds a velocity in the map's frame while it turns. Gazebo takes only the model's own."""
+
+    def __init__(self, node: Any, name: str) -> None:
+        self._name, self._attitude = name, (0.0, 0.0, 0.0, 1.0)
+        self._command = 0.0, 0.0, 0.0, 0.0
+        self.twists = node.advertise(f"/{name}/twist", Twist)
+        node.subscribe(Odometry, f"/{name}/odometry", self._on_odometry)
+
+    def command(self, x: float, y: float, z: float, yaw_rate: float) -> None:
+        self._command = x, y, z, yaw_rate
+        self._publish()
+
+    def _publish(self) -> None:
+        (*velocity, yaw_rate), (*axis, w) = self._command, self._attitude
+        once = _cross(velocity, axis)  # this Python has no library for quaternions
+        terms = zip("xyz", velocity, once, _cross(once, axis), strict=True)
+        linear = {name: each + 2 * (w * first + second) for name, each, first, second in terms}
+        self.twists.publish(Twist(linear=linear, angular={"z": yaw_rate}))
+
+    def _on_odometry(self, odometry: Any) -> None:
+        at, turn = odometry.pose.position, odometry.pose.orientation
+        self._attitude = turn.x, turn.y, turn.z, turn.w
+        self._publish()
+        _send(self._name, odometry.header, [at.x, at.y, at.z], self._attitude)
 
 
 def _on_scan(scan: Any) -> None:
@@ -87,18 +113,15 @@ def main() -> None:
         gazebo = subprocess.Popen(["gz", "sim", *part], stdin=subprocess.DEVNULL, stdout=sys.stderr)
         threading.Thread(target=_end_with, args=(gazebo,), daemon=True).start()
     node = Node()
-    twists = {model: node.advertise(f"/{model}/twist", Twist) for model in ("drone", "walker")}
-    node.subscribe(Odometry, "/walker/odometry", lambda odometry: _on_odometry(odometry, "walker"))
-    node.subscribe(Odometry, "/drone/odometry", _on_odometry)
+    models = {name: _Model(node, name) for name in ("drone", "walker")}
     node.subscribe(LaserScan, "/drone/lidar", _on_scan)
 
-    threading.Thread(target=_start_time, args=(node, twists["drone"]), daemon=True).start()
+    threading.Thread(target=_start_time, args=(node, models["drone"].twists), daemon=True).start()
     if not headless:
         threading.Thread(target=_follow_with_camera, args=(node,), daemon=True).start()
     for line in sys.stdin:
-        twist = Twist()
-        model, twist.linear.x, twist.linear.y, twist.linear.z, twist.angular.z = json.loads(line)
-        twists[model].publish(twist)
+        name, *command = json.loads(line)
+        models[name].command(*command)
     _end_with(None)
 
 
