@@ -35,6 +35,10 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def degrees_e7(north, east):
+    return round(1e7 * (LATITUDE + north / 111_171)), round(1e7 * (LONGITUDE + east / 76_056))
+
+
 class MockVehicle:
     """Set its attributes to make things go wrong. `url` is where a companion finds it."""
 
@@ -46,6 +50,9 @@ class MockVehicle:
         self.is_cut, self.may_arm, self.estimator_flags, self.origin_shift = False, True, 0x3F, 0
         self.time, self.heard, self.track, self.is_deaf = 100.0, [], [], False
         self._target, self._target_at, self._climb_to, self._failed_safe = None, -9.0, None, False
+        self.charge, self.altitude_error, self.scale = 81, 0.0, 1.0  # of its metres to true ones
+        self.stored = {mav.MAV_MISSION_TYPE_FENCE: [], mav.MAV_MISSION_TYPE_RALLY: []}
+        self.parameters = dict(PARAMETERS[firmware])
         self.spool_up = self._lifts_at = 0.0
         self._periods, self._sent = {mav.MAVLINK_MSG_ID_HEARTBEAT: 1.0}, {}
         self._codec = mav.MAVLink(self, system, 1)
@@ -138,7 +145,7 @@ class MockVehicle:
             self._failed_safe, self.mode = False, self.modes["ours"]
 
     def _on_param_request_read(self, asked):
-        if (value := PARAMETERS[self.firmware].get(asked.param_id)) is not None:
+        if (value := self.parameters.get(asked.param_id)) is not None:
             kind = mav.MAV_PARAM_TYPE_REAL32
             if isinstance(value, int):
                 value, kind = (
@@ -146,6 +153,18 @@ class MockVehicle:
                     mav.MAV_PARAM_TYPE_INT32,
                 )
             self._codec.param_value_send(asked.param_id.encode(), value, kind, 1, 0)
+
+    def _on_mission_request_list(self, asked):
+        kind = asked.mission_type
+        self._codec.mission_count_send(self.system, 191, len(self.stored[kind]), kind)
+
+    def _on_mission_request_int(self, asked):
+        command, size, north, east = self.stored[asked.mission_type][asked.seq]
+        terms = command, 0, 1, size, 0, 0, 0, *degrees_e7(north, east), 0, asked.mission_type
+        self._codec.mission_item_int_send(self.system, 191, asked.seq, 0, *terms)
+
+    def _on_mission_ack(self, _ack):
+        pass
 
     def _on_command_long(self, asked):
         accepted, is_px4 = True, self.firmware == "px4"
@@ -203,19 +222,22 @@ class MockVehicle:
     def _send(self, number):
         codec, boot, is_px4 = self._codec, round(self.time * 1e3), self.firmware == "px4"
         name = mav.mavlink_map[number].msgname
-        latitude = round(1e7 * (LATITUDE + self.position[0] / 111_171))
-        longitude = round(1e7 * (LONGITUDE + self.position[1] / 76_056))
+        latitude, longitude = degrees_e7(*self.position[:2] / self.scale)
+        altitude = round(1e3 * (ALTITUDE + self.altitude_error))
         if name == "HEARTBEAT":
             maker = mav.MAV_AUTOPILOT_PX4 if is_px4 else mav.MAV_AUTOPILOT_ARDUPILOTMEGA
             codec.heartbeat_send(self.kind, maker, 1 | 128 * self.armed, self.mode, self.status)
         elif name == "LOCAL_POSITION_NED":
             codec.local_position_ned_send(boot, *self.position, *self.velocity)
+        elif name == "GLOBAL_POSITION_INT":
+            height = altitude - round(1e3 * self.position[2])
+            codec.global_position_int_send(boot, latitude, longitude, height, 0, 0, 0, 0, 0)
         elif name == "ATTITUDE":
             codec.attitude_send(boot, 0, 0, math.remainder(self.yaw, math.tau), 0, 0, 0)
         elif name == "EXTENDED_SYS_STATE":
             codec.extended_sys_state_send(0, 1 if self.position[2] >= 0 else 2)
         elif name == "SYS_STATUS":
-            codec.sys_status_send(0, 0, 0, 0, 15_200, 1_250, 81, 0, 0, 0, 0, 0, 0)
+            codec.sys_status_send(0, 0, 0, 0, 15_200, 1_250, self.charge, 0, 0, 0, 0, 0, 0)
         elif name == "EKF_STATUS_REPORT" and not is_px4:
             codec.ekf_status_report_send(self.estimator_flags, 0.1, 0.1, 0.1, 0.1, 0)
         elif name == "ESTIMATOR_STATUS" and is_px4:
@@ -226,7 +248,7 @@ class MockVehicle:
             codec.gps_global_origin_send(470_000_000 + self.origin_shift, 80_000_000, 400_000)
         elif name == "HOME_POSITION":
             codec.home_position_send(
-                470_000_000, 80_000_000, 400_000, 1, 2, 0, [1, 0, 0, 0], 0, 0, 0
+                470_000_000, 80_000_000, altitude, 1, 2, 0, [1, 0, 0, 0], 0, 0, 0
             )
         elif name == "AUTOPILOT_VERSION":
             codec.autopilot_version_send(0, 0x010F02FF, 0, 0, 0, *[[0] * 8] * 3, 0, 0, 0)

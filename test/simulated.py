@@ -19,6 +19,7 @@ from map_monitor.settings import SensorSettings
 from offload_core.cancellation import Cancellation
 from offload_flight.follower import Follower
 from offload_flight.goal import Goal, Leg, Waypoint
+from offload_flight.homing import Homing
 from offload_flight.legs import plan_leg
 from offload_flight.pose_track import PoseTrack
 from offload_flight.settings import FlightSettings, PoseSettings
@@ -136,7 +137,7 @@ class Sim:
         self.runs_every = 1  # steps, as when its computer is starved
         self.pose_error, self.poses_come, self.frozen = STOP, True, False
         self.planning_seconds, self.sabotage = 0.0, lambda leg: leg
-        self.track, self.requests = [], []
+        self.track, self.requests, self.endurance = [], [], 0.0
         self.clock, self.maps = DrivenClock(), MapKeeper(planning)
         self.sensors = Sensors(self.maps, sensing, self.clock)
         self.sensors.change_frame("map", None)
@@ -153,6 +154,7 @@ class Sim:
         self.heard = Heard(lambda vouch: self.follower.accept(vouch, name, self.clock.time))
         world = World(self.clock, self.maps, self.sensors, lambda _: self.poses.fix(), self._submit)
         self.supervisor = Supervisor(world, self.settings, self.heard, lambda: None)
+        self.homing = Homing(self.supervisor, world, _at_once)
 
     @property
     def state(self):
@@ -165,6 +167,10 @@ class Sim:
     @property
     def speed(self):
         return math.hypot(*self.command)
+
+    @property
+    def charge(self):
+        return 1 - self.clock.time / self.endurance
 
     def publish_map(self):
         cells = np.zeros([round(side / self.resolution) for side in self.size[::-1]], np.int8)
@@ -231,6 +237,9 @@ class Sim:
             return
         if not self.frozen:
             self._finish_jobs()
+            if self.endurance and self._steps % 10 == 0:
+                self.homing.battery.add(round(self.charge, 2), self.clock.time)
+            self.homing.tick()
             self.supervisor.tick()
         self.follower.steer(self.clock.time)
 
@@ -289,6 +298,15 @@ class Sim:
             if state.validator.is_safe(points):
                 break
         return Leg(list(map(tuple, points.tolist())), "local", self.planning_seconds)
+
+
+def _at_once(work):
+    future = Future()
+    try:
+        future.set_result(work())
+    except PlanningError as error:
+        future.set_exception(error)
+    return future
 
 
 def _moved(point, velocity):

@@ -9,7 +9,7 @@ from support import DATA, needs_data
 
 def waypoints(folder, text, suffix=".csv"):
     (file := folder / f"mission é{suffix}").write_bytes(text.encode())
-    return read_waypoints(file)
+    return [visit.point for visit in read_waypoints(file).visits]
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_yaml_as_people_save_it(tmp_path, text):
         ("x,y,z (ft)\n1,2,3\n", ".csv", "z cannot be given in ft"),
         ("1,2\n" * 20_001, ".csv", "limit of 20,000 rows"),
         ("- &a [1, 2]\n" + "- *a\n" * 30_000, ".yaml", "limit of 20,000"),
-        ("lat,lon\n1,2\n", ".csv", "columns x, y"),
+        ("lat,lon,alt\n1,2,3\n", ".csv", "either `height`, above the ground, or `z`"),
         ("", ".csv", "columns x, y"),
         ("- [1, 2]\n- [1, 2, 3]", ".yaml", "some have none"),
         ("- [1, 2]\n- [1, up]", ".yaml", "waypoint 1"),

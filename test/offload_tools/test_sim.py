@@ -15,7 +15,7 @@ def test_the_boxes_are_exactly_the_obstacles(shape):
     cells = random_cells(np.random.default_rng(1), shape, "plateaus")
     cells[2:6, 3:7] = 100
     grid = Grid(cells, 0.5, (3, 4, 0), yaw=1.0)
-    solids, expected = Solids(grid, 65), obstacle_distance(grid.cells >= 65, 0.5)
+    solids, expected = Solids(grid, 65, None), obstacle_distance(grid.cells >= 65, 0.5)
     assert 0 < len(solids.boxes) < np.count_nonzero(grid.cells >= 65)
     for index in np.ndindex(shape):
         point = (*grid.to_metres(*np.add(index[::-1], 0.5)), 1.0)[:3]

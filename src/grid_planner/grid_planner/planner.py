@@ -20,10 +20,11 @@ from grid_planner.maps.sensed import LEAST_RADIUS, Sensed, Slab, cells_under
 from grid_planner.route import Route
 from grid_planner.search import landmarks
 from grid_planner.search.components import Components, joined
-from grid_planner.search.ends import Ends, locate, text_of, whole_path
+from grid_planner.search.ends import Ends, at_one_height, locate, no_path, whole_path
 from grid_planner.search.escape import Way, centre_of
 from grid_planner.search.nearest import nearest_point
 from grid_planner.search.shortening import shortened
+from grid_planner.search.sweep import sweep
 from grid_planner.search.workspace import NO_LANDMARKS, Workspace
 from grid_planner.settings import PlannerSettings
 from grid_planner.sites.site import Site
@@ -134,8 +135,18 @@ class Planner:
         keep_going = watch(timeout, cancel)
         if tolerance:
             goal = self.nearest_reachable(start, goal, tolerance)
+        return self.route(start, goal, keep_going, shorten)
+
+    def route(
+        self,
+        start: Sequence[float],
+        goal: Sequence[float],
+        keep_going: Callable[[], None],
+        shorten: bool,
+    ) -> Route:
+        """`plan`, as one of several searches. `keep_going` raises to end it."""
         if len(start) != len(goal) and self.grid.flat:
-            start, goal = _at_one_height(start, goal)
+            start, goal = at_one_height(start, goal)
         source, first = locate(self.grid, start, "start", errors.StartOutsideMap)
         target, last = locate(self.grid, goal, "goal", errors.GoalOutsideMap)
         space = self._borrow()  # not `_borrowed`, whose generator is slow beside a short search
@@ -161,7 +172,7 @@ class Planner:
             found = space.search(first, last, worth_going_on)
             if found is None:
                 self._label(space)
-                raise _no_path(start, goal)
+                raise no_path(start, goal)
             corners, cells, expanded = found
             # A line to an exact end can cut a corner that one to its cell's centre clears.
             while True:
@@ -181,6 +192,23 @@ class Planner:
             self._idle.append(space)
         return Route(points, cost + cells * self.grid.resolution, expanded)
 
+    def sweep(
+        self, start: Array, goals: Array, wanted: int, keep_going: Callable[[], None]
+    ) -> tuple[Array, int]:
+        """The costs to the `wanted` nearest goals at least, infinity to the rest, and the work.
+
+        It goes from cell to cell, so it does not reach an end whose own cell is blocked.
+        """
+        ends = [start.tolist(), *goals.tolist()]
+        cells = [locate(self.grid, at, "stop", errors.GoalOutsideMap)[1] for at in ends]
+        with self._borrowed() as space:
+            if space.is_blocked(cells[0]):
+                return np.full(len(goals), np.inf), 0
+            source, *targets = map(space.number, cells)
+            wanted = min(wanted, sum(not space.is_blocked(cell) for cell in cells[1:]))
+            costs = sweep(space.frontier, source, np.array(targets), wanted, keep_going)
+            return costs * self.grid.resolution, space.expansions
+
     def is_safe(self, points: npt.ArrayLike) -> bool:
         """Whether a path, in metres, may be flown on this version of the map."""
         return self.validator.is_safe(points)
@@ -188,7 +216,7 @@ class Planner:
     def check(self, start: Sequence[float], goal: Sequence[float]) -> None:
         """Raise what `plan` would, without searching."""
         if len(start) != len(goal) and self.grid.flat:
-            start, goal = _at_one_height(start, goal)
+            start, goal = at_one_height(start, goal)
         first = locate(self.grid, start, "start", errors.StartOutsideMap)[1]
         last = locate(self.grid, goal, "goal", errors.GoalOutsideMap)[1]
         with self._borrowed() as space:
@@ -196,7 +224,7 @@ class Planner:
                 out, back, _ = self._ways(space, start, goal, first, last, carry_on)
                 first, last = out.cell if out else first, back.cell if back else last
             if not self._joined(space, first, last):
-                raise _no_path(start, goal)
+                raise no_path(start, goal)
 
     def nearest_reachable(
         self, start: Sequence[float], goal: Sequence[float], tolerance: float
@@ -315,23 +343,9 @@ class Planner:
         back = ends.way_to_goal(goal, last)
         out = ends.way_from_start(start, first, lambda cell: self._joined(space, cell, back.cell))
         if out is None:
-            raise _no_path(start, goal)
+            raise no_path(start, goal)
         return (
             None if out.cell == first and len(out.points) == 2 else out,
             None if back.cell == last and len(back.points) == 2 else back,
             0.0 if out.cell == first else ends.cost_of(out),
         )
-
-
-def _at_one_height(
-    start: Sequence[float], goal: Sequence[float]
-) -> tuple[Sequence[float], Sequence[float]]:
-    """On a flat map, an end with no z takes the other's."""
-    return (
-        (*start, *goal[2:3]) if len(start) == 2 else start,
-        (*goal, *start[2:3]) if len(goal) == 2 else goal,
-    )
-
-
-def _no_path(start: Sequence[float], goal: Sequence[float]) -> errors.NoPath:
-    return errors.NoPath(f"no path leads from {text_of(start)} to {text_of(goal)}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from grid_planner.maps.grid import Grid
@@ -12,6 +14,7 @@ from grid_planner.sites.site import Site
 from grid_planner.sites.zones import Level, Zone
 from grid_planner.trajectory.limits import STILL
 from grid_planner.trajectory.planning import plan_trajectory
+from grid_planner.watching import carry_on
 
 
 def warm_up() -> None:
@@ -25,8 +28,10 @@ def warm_up() -> None:
         planner = planner.with_sensed(Sensed.of(np.ones((1, 6))), Slab(start, goal, 0.5, False))
         points = planner.plan(start, goal, shorten=True, tolerance=5.0).points
         planner.is_safe(np.vstack([points, points[::-1]]))
+    planner.sweep(points[1], points[2:], 1, carry_on)
 
 
+@functools.cache
 def warm_up_sites() -> None:
     """Likewise for sites, which most drones have no use for."""
     fence = Zone("", (((0.0, 0.0), (20.0, 0.0), (20.0, 20.0)),), Level(60.0), Level(70.0))

@@ -26,6 +26,7 @@ from map_monitor.occupancy import Occupancy
 from offload_core.cancellation import Cancellation
 from offload_core.codes import NoMap, as_planning_error
 from offload_geo.geozones import GeoZone, placed_on
+from offload_geo.zone_files import autopilot_fence
 
 _LONGEST_BUILD = 1.0  # seconds for which the last map still counts as the newest
 _LEVEL = 0.2  # metres by which a level path's ends may differ
@@ -86,6 +87,7 @@ class MapKeeper:
         self._fault: PlanningError | None = NoMap("no map has arrived on `map` yet")
         self._sensed = NOTHING_SENSED, "", 0.0
         self._zones: Sequence[GeoZone] | InvalidMap = ()
+        self._fence: tuple[Sequence[Sequence[float]], float] = (), math.inf
         self._given: tuple[Grid, str] | None = None  # the base and frame, before any zones
         self._layered: tuple[MapState, Sensed, MapState] | None = None
         self._searched: tuple[Validator, Slab, Planner] | None = None
@@ -155,6 +157,13 @@ class MapKeeper:
             if (given := self._given) is not None:
                 self.receive(lambda: given)
 
+    def set_fence(self, items: Sequence[Sequence[float]], ceiling: float) -> None:
+        """Replace an autopilot's fence, which counts on a site: its items, and its highest z."""
+        with self._building:
+            self._fence = items, ceiling
+            if (given := self._given) is not None:
+                self.receive(lambda: given)
+
     def explain_absence(self, cause: str) -> None:
         """Say why no map has arrived, if none has."""
         with self._building:
@@ -213,7 +222,9 @@ class MapKeeper:
             raise zones
         if zones and not isinstance(grid, Site):
             raise InvalidMap("there are zones on `zones`, but only a site has a place for them")
-        return grid.with_overlay(placed_on(grid, zones)) if isinstance(grid, Site) else grid
+        if not isinstance(grid, Site):
+            return grid
+        return grid.with_overlay(placed_on(grid, [*zones, *autopilot_fence(grid, *self._fence)]))
 
     def _state_for(self, grid: Grid, frame: str) -> MapState:
         grid = self._zoned(grid)

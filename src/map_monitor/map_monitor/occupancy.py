@@ -7,6 +7,7 @@ import numpy as np
 from grid_planner import Grid, PlannerSettings, Site
 from grid_planner.maps.layer import TILE
 from grid_planner.sites.site import COVER, KIND, NO_DATA, STEP
+from grid_planner.sites.validator import LOW_COVER
 
 
 class Occupancy:
@@ -20,7 +21,7 @@ class Occupancy:
         """The percentage of a map that is obstacles. Only changed tiles are counted again."""
         if isinstance(grid, Site):  # of its columns, those that something stands on
             return 100 * float(
-                ((grid.relief[COVER] > 1 / STEP) | (grid.relief[KIND] == NO_DATA)).mean()
+                ((grid.relief[COVER] > LOW_COVER / STEP) | (grid.relief[KIND] == NO_DATA)).mean()
             )
         layer = grid.layer
         if self._stamps.shape != layer.stamps.shape:

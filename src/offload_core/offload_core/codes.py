@@ -36,6 +36,10 @@ class VehicleFault(PlanningError):
     """The autopilot is silent, unhealthy, or does not do as it is told."""
 
 
+class LowBattery(PlanningError):
+    """The battery is down to its reserve, or would be by the time that the drone is home."""
+
+
 class InvalidRequest(PlanningError, ValueError):
     """A request or a message is malformed, or past a stated limit."""
 
@@ -88,6 +92,7 @@ CODES: dict[type[PlanningError], int] = {
     SensorFault: 259,
     UnsupportedJob: 260,
     VehicleFault: 261,
+    LowBattery: 262,
 }
 _log = logging.getLogger(__name__)
 _KINDS = {code: kind for kind, code in CODES.items()}

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from grid_planner import GoalBlocked, PlanningError, TimedOut
+from grid_planner.trajectory.spline import COLUMNS
 from offload_core.codes import InvalidRequest, VehicleFault
 from offload_flight.follower import Vouch
 from offload_flight.goal import State
 from offload_flight.guidance import LEASH
-from offload_flight.navigator import Navigator, Senses
+from offload_flight.navigator import Navigator
 from offload_flight.polyline import Point
-from offload_flight.vehicles.vehicle import Manoeuvre, Phase, Rates
+from offload_flight.senses import Senses
+from offload_flight.vehicles.vehicle import Manoeuvre, Phase, Rates, VehicleState
+
+_DOWN, _LOW = 0.05, 0.6  # metres above the ground
+_SINKING_SECONDS, _STILL = 2.0, 0.05  # and m/s
 
 
 class Decision(NamedTuple):
@@ -30,7 +36,7 @@ def decide(
     itinerary, vehicle = navigator.itinerary, senses.vehicle
     if now < itinerary.dwell_until:
         return Decision(State.WAITING, f"dwelling at {itinerary.name(-1)}")
-    if itinerary.finished and lands and vehicle.phase is not Phase.ON_GROUND:
+    if itinerary.finished and lands and not _has_landed(navigator, senses, now):
         return _land(navigator, senses)
     if itinerary.finished:
         place = f"{'landed ' * lands}at {itinerary.name(-1)}"
@@ -62,14 +68,41 @@ def decide(
     return Decision(State.WAITING, f"cannot go on to {name}: {hindrance}", cause=hindrance)
 
 
+def _has_landed(navigator: Navigator, senses: Senses, now: float) -> bool:
+    """A drone on `cmd_vel` cannot tell, but it has once it is down, or low and sinks no more."""
+    if senses.vehicle.has_autopilot:
+        return senses.vehicle.phase is Phase.ON_GROUND
+    fix = senses.fix
+    height = fix.position[2] - navigator.heights.touchdown(
+        senses.map.planner.validator, fix.position
+    )
+    is_held_up = now - navigator.itinerary.dwell_until > _SINKING_SECONDS and fix.speed < _STILL
+    return height <= _DOWN or (height <= _LOW and is_held_up)
+
+
+def handing_over(decision: Decision, vehicle: VehicleState) -> Decision:
+    """What comes of a flight home that has failed."""
+    reason = f"there is no safe way home: {decision.reason}; "
+    if not vehicle.has_autopilot:
+        return decision._replace(reason=reason + "the drone hovers, and its pilot must land it")
+    release = Vouch(
+        "", [[0.0] * len(COLUMNS)], Rates(0, 0, 0, 0), 0, Manoeuvre.RELEASE, vehicle.epoch
+    )
+    return decision._replace(
+        reason=reason + "it is left to the autopilot's failsafe", vouch=release
+    )
+
+
 def _land(navigator: Navigator, senses: Senses) -> Decision:
     state, position = senses.map, senses.fix.position
     try:
         navigator.heights.check_way_down(state.planner.validator, state.validator, position)
     except GoalBlocked as blocked:
         return Decision(State.WAITING, f"cannot land: {blocked}", cause=blocked)
-    vouch = _vouch_at(position, Manoeuvre.LAND, senses)
-    if senses.vehicle.phase is Phase.LANDING:
+    pad = navigator.itinerary.waypoints[-1].position
+    pad = pad if math.dist(pad[:2], position[:2]) <= senses.settings.max_deviation else position
+    vouch = _vouch_at((*pad[:2], position[2]), Manoeuvre.LAND, senses)
+    if senses.vehicle.phase is Phase.LANDING or not senses.vehicle.has_autopilot:
         return Decision(State.FLYING, "landing", vouch)
     return _waiting_for_autopilot("land", senses, vouch)
 

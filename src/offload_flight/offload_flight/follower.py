@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from grid_planner import PlanningError
+from grid_planner import Motion, PlanningError
+from grid_planner.trajectory.limits import STILL
 from grid_planner.trajectory.spline import motion_of
 from offload_flight.pose_track import Fix
 from offload_flight.vehicles.vehicle import Manoeuvre, Order, Rates, Vehicle
@@ -70,6 +71,8 @@ class Follower:
             raise PlanningError(_SILENCE)
         if bool(vouch.epoch) != self._vehicle.state().has_autopilot:
             raise PlanningError("only one of the planner and the follower has `autopilot` set")
+        if vouch.manoeuvre is Manoeuvre.RELEASE:  # which needs no pose
+            return Order(vouch.manoeuvre, Motion(STILL), Fix(STILL), vouch.rates, vouch.epoch)
         index, share = divmod(age / VOUCH_STEP, 1)
         rows, last = vouch.setpoints, len(vouch.setpoints) - 1
         pairs = zip(rows[min(int(index), last)], rows[min(int(index) + 1, last)], strict=True)

@@ -48,6 +48,10 @@ class Goal(NamedTuple):
     first_is_start: bool = False  # so if the first waypoint is on the ground, fly to above it
     # Legs to the first waypoints that are being planned already. If that fails, so does the flight.
     planned: Future[list[Leg]] | None = None
+    reorder: bool = False
+    ordered: Future[Sequence[int]] | None = None  # the order of the waypoints, if not their own
+    on_board: bool = False  # plan with no use of the link
+    emergency: PlanningError | None = None  # why the drone has set itself this goal
 
 
 class State(str, enum.Enum):

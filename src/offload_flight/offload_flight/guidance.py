@@ -12,10 +12,11 @@ from grid_planner.compiled import Array
 from grid_planner.trajectory.limits import STILL
 from grid_planner.validator import Validator
 from offload_flight.course import Course
-from offload_flight.course_tracker import LEAST_ROOM, STANDOFF, CourseTracker
+from offload_flight.course_tracker import STANDOFF, CourseTracker
 from offload_flight.follower import LEASE_SECONDS, VOUCH_STEP
-from offload_flight.polyline import Point, Polyline, point_of
-from offload_flight.pose_track import Fix, as_measured
+from offload_flight.pacing import may_chase, safe_pace
+from offload_flight.polyline import Point, Polyline
+from offload_flight.pose_track import Fix
 from offload_flight.setpoint import PAST, Setpoint
 from offload_flight.settings import FlightSettings
 
@@ -24,8 +25,6 @@ _HORIZON_SECONDS, _HORIZON_STOPS = 60.0, 6.0  # of flight, and of stopping dista
 _SAME = 0.01  # metres between two ends of a stretch
 # A trajectory is made again once it has lost this much clearance: metres, or of the margin.
 _LOSS, _LOSS_SHARE = 0.03, 0.1
-_DRIFT, _DRIFT_SECONDS = 0.3, 0.6  # m/s off the setpoint's velocity, and how far it is followed
-_LOOKING_SPEED = 0.5  # m/s
 _VOUCHED = np.arange(0.0, LEASE_SECONDS + VOUCH_STEP / 2, VOUCH_STEP)
 
 
@@ -79,7 +78,7 @@ class Guidance:
         It abandons the course if a drone at rest has no safe way onto it.
         """
         self._change_course(tracker.course)
-        if not tracker.has_way_ahead() or not self._may_be_chased(tracker):
+        if not (tracker.has_way_ahead() and self.setpoint and may_chase(self.setpoint, tracker)):
             self.setpoint = None
         if not tracker.has_way_ahead():
             return
@@ -97,7 +96,7 @@ class Guidance:
             # One that could not be made again is too fast for the change, and so must slow first.
             stopping = terms.settings.stopping_distance(tracker.fix.speed)
             is_cramped = self._roomy_until < setpoint.metres[setpoint.knot] + 2 * stopping + 1
-            pace = min(_pace(setpoint, tracker), _pace_to_see(setpoint, tracker))
+            pace = safe_pace(setpoint, tracker)
             if is_cramped or terms.settings != self._terms.settings:
                 pace = min(pace, -PAST)
             if not setpoint.govern(pace, until, terms.settings):
@@ -122,21 +121,6 @@ class Guidance:
         elif course is not last and self.setpoint is not None:
             self._offset -= last.done
             self._shared = self._path.shared_with(course.path, self._offset)
-
-    def _may_be_chased(self, tracker: CourseTracker) -> bool:
-        """Whether the line to the setpoint is clear, and so is the way that a gust is taking it."""
-        if (setpoint := self.setpoint) is None or tracker.is_in_ground:
-            return True
-        (position, velocity, *_), wanted = tracker.fix, setpoint.motion()
-        drift = np.subtract(velocity, as_measured(wanted))
-        carried = point_of(position + _DRIFT_SECONDS * np.array(velocity))
-        is_drifting = math.hypot(*drift) > _DRIFT and drift @ velocity > 0
-        return all(
-            math.dist(position, end) <= LEAST_ROOM
-            or tracker.validator.allows(position, end)
-            or tracker.validator.clearance((position, end), 2 * tracker.hull) > tracker.hull
-            for end in [setpoint.position, *[carried] * bool(is_drifting)]
-        )
 
     def _check(self, tracker: CourseTracker) -> None:
         """Hold the rest of the trajectory to the newest map, unless that has been done."""
@@ -207,27 +191,3 @@ def _stretch(course: Course, first: float, last: float) -> tuple[list[Point], li
             through.append(len(points) - 1)
             first = stop.along
     return points + course.path.between(first, last)[1:], through
-
-
-def _pace(setpoint: Setpoint, tracker: CourseTracker) -> float:
-    """Full until the drone has used half of its room, to the side or behind; none at all of it."""
-    settings, knot = tracker.settings, setpoint.knot
-    reach = setpoint.metres[knot] + 0.5 + settings.stopping_distance(tracker.fix.speed) / 2
-    points = setpoint.trajectory.points[knot : np.searchsorted(setpoint.metres, reach) + 1 : 2]
-    most = settings.max_deviation
-    room = max(tracker.validator.clearance(points, tracker.hull + most) - tracker.hull, LEAST_ROOM)
-    behind, aside = setpoint.errors(tracker.fix.position)
-    return 2 * (1 - max(aside / room, behind / min(4 * room, most)))
-
-
-def _pace_to_see(setpoint: Setpoint, tracker: CourseTracker) -> float:
-    """Slow on a slope over or under a sensed thing, which may go on where no beam has been."""
-    validator, fix, knot = tracker.validator, tracker.fix, setpoint.knot
-    reach = setpoint.metres[knot] + 1 + 2 * tracker.settings.stopping_distance(fix.speed)
-    points = setpoint.trajectory.points[knot : np.searchsorted(setpoint.metres, reach) + 1].copy()
-    if not len(validator.sensed.boxes) or abs(points[-1, 2] - fix.position[2]) < validator.band:
-        return math.inf
-    points[:, 2] = fix.position[2]
-    if validator.sensed_clearance(points, tracker.hull) >= tracker.hull:
-        return math.inf
-    return _LOOKING_SPEED / max(setpoint.full_speed, _LOOKING_SPEED / 2)

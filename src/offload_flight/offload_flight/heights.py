@@ -8,7 +8,7 @@ from typing import NamedTuple
 from grid_planner import GoalBlocked, GoalOutsideMap, PlannerSettings, StartBlocked
 from grid_planner.maps.sensed import NOTHING_SENSED
 from grid_planner.search.ends import text_of
-from grid_planner.sites.validator import SiteValidator
+from grid_planner.sites.validator import ON_GROUND, SiteValidator
 from grid_planner.validator import Validator
 from map_monitor.keeper import MapState
 from offload_flight.polyline import Point
@@ -74,7 +74,7 @@ class Heights(NamedTuple):
             isinstance(validator, SiteValidator)
             and goal[2] < validator.surface_at(goal) + _ON_GROUND
         ):
-            return (*goal[:2], validator.surface_at(goal) + _OVER_SITE)
+            return over_pad(validator, goal, self.takeoff)
         return (*goal[:2], self.cruise(validator, goal)) if validator.grid.flat else goal
 
     def climb_height(self, validator: Validator, start: Point, goal: Point) -> float:
@@ -88,19 +88,28 @@ class Heights(NamedTuple):
         """The z to which an autopilot takes off. It cannot stop just above the ground."""
         return self._within(validator, start[2] + max(self.takeoff, _LOWEST_TAKEOFF))
 
+    def touchdown(self, mapped: Validator, point: Point) -> float:
+        """The z at which a drone that comes straight down from a point meets the map."""
+        if isinstance(mapped, SiteValidator):
+            return mapped.surface_at(point)
+        if mapped.grid.flat:
+            return self.ground
+        bottom = mapped.heights[0] + _INSIDE
+        lowest = point[2] - mapped.safe_length([point, (*point[:2], bottom)])
+        return max(lowest - mapped.sensed_radius, bottom)
+
     def check_way_down(self, mapped: Validator, validator: Validator, point: Point) -> None:
         """Raise `GoalBlocked` unless a drone can land straight down, by the map and its sensors.
 
         They see the ground too, so what is within `obstacle_band` of that cannot be told from it.
         """
-        grid, end = mapped.grid, self.ground + validator.band
-        if not grid.flat:
-            bottom = mapped.heights[0] + _INSIDE
-            end = max(point[2] - mapped.safe_length([point, (*point[:2], bottom)]), bottom)
-            beneath = end - mapped.sensed_radius - grid.resolution / 2
-            if beneath > bottom and mapped.is_in_free_cell((*point[:2], beneath)):
+        grid, ground = mapped.grid, self.touchdown(mapped, point)
+        unseen = ON_GROUND if isinstance(mapped, SiteValidator) else validator.band
+        if not grid.flat and not isinstance(mapped, SiteValidator):
+            unseen, beneath = mapped.sensed_radius, ground - grid.resolution / 2
+            if beneath > mapped.heights[0] and mapped.is_in_free_cell((*point[:2], beneath)):
                 raise GoalBlocked("the way down passes too near the edge of an obstacle")
-        end += 2 * _ON_GROUND
+        end = ground + unseen + 2 * _ON_GROUND
         if point[2] > end and not validator.allows(point, (*point[:2], end)):
             raise GoalBlocked("the way down is not clear")
 
@@ -131,6 +140,13 @@ class Heights(NamedTuple):
     def _within(self, validator: Validator, height: float) -> float:
         low, high = validator.heights
         return min(max(height, self.floor, low + _INSIDE), self.ceiling, high - _INSIDE)
+
+
+def over_pad(validator: Validator, pad: Point, takeoff: float) -> Point:
+    """The point to hover at above a place on the ground."""
+    if isinstance(validator, SiteValidator):
+        return *pad[:2], validator.surface_at(pad) + _OVER_SITE
+    return *pad[:2], pad[2] + max(takeoff, _LOWEST_TAKEOFF)
 
 
 def _top_of_ground(validator: Validator, point: Point) -> float:

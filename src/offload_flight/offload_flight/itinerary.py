@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
 
 from grid_planner import GoalOutsideMap
 from grid_planner.search.ends import locate
-from map_monitor.keeper import MapState
 from offload_core.backend import MAX_WAYPOINTS
 from offload_core.codes import InvalidRequest, NoWaypoints
 from offload_core.transforms import yaw_of
 from offload_flight.goal import Goal, Waypoint
 from offload_flight.heights import Heights
 from offload_flight.polyline import Point
+from offload_flight.senses import Senses
 
 LONGEST_DWELL = 86_400.0
 
@@ -25,11 +24,15 @@ class Itinerary:
     Raises a `PlanningError` as it is made, if the goal can never be flown from that start.
     """
 
-    def __init__(
-        self, goal: Goal, state: MapState, heights: Heights, start: Point, *, has_autopilot: bool
-    ) -> None:
+    def __init__(self, goal: Goal, senses: Senses, heights: Heights) -> None:
+        state, start, has_autopilot = senses.map, senses.fix.position, senses.vehicle.has_autopilot
         waypoints = list(goal.waypoints(state.frame))
-        check_waypoint_count(len(waypoints))
+        check_waypoint_count(len(waypoints) or goal.return_home)
+        order = (
+            goal.ordered.result() if goal.ordered and goal.ordered.done() else range(len(waypoints))
+        )
+        self._numbers = [*order, len(waypoints)]  # the user's
+        waypoints = [waypoints[number] for number in self._numbers[:-1]]
         cruise = heights.cruise(state.validator, start)
         if goal.keeps_height:
             waypoints = [each._replace(position=(*each.position[:2], cruise)) for each in waypoints]
@@ -39,13 +42,14 @@ class Itinerary:
                 top = (*first[:2], heights.climb_height(state.validator, first, second))
                 waypoints[0] = waypoints[0]._replace(position=top)
         if goal.return_home:
-            waypoints.append(Waypoint((*start[:2], cruise), name="home"))
+            waypoints.append(Waypoint(senses.home or (*start[:2], cruise), name="home"))
         if goal.land:  # the autopilot flies the last of the way down
             top = heights.approach(state.validator, waypoints[-1].position)
             waypoints[-1] = waypoints[-1]._replace(position=top)
+        self.waypoints = waypoints
         may_be_outside = state.planner.settings.allow_unknown or goal.skip_blocked or goal.tolerance
         for index, (position, _, _, dwell, _) in enumerate(waypoints):
-            name = name_of(waypoints, index)
+            name = self._name_of(index)
             if not 0 <= dwell <= LONGEST_DWELL:
                 raise InvalidRequest(
                     f"{name} must dwell from 0 to {LONGEST_DWELL:g} s, not {dwell}"
@@ -58,7 +62,6 @@ class Itinerary:
             if has_autopilot and heights.approach(state.validator, position) != position:
                 raise InvalidRequest(f"{name} is on the ground, where only `land` takes a drone")
 
-        self.waypoints = waypoints
         self.index = 0  # of the one that the drone is bound for
         self.skipped: list[int] = []
         self.dwell_until = -math.inf
@@ -75,7 +78,7 @@ class Itinerary:
 
     def name(self, ahead: int = 0) -> str:
         """How messages refer to the next waypoint, or one that many after it."""
-        return name_of(self.waypoints, self.index + ahead)
+        return self._name_of(self.index + ahead)
 
     def halts_at(self, index: int) -> bool:
         """Whether the drone stops at a waypoint, rather than passing through."""
@@ -96,7 +99,7 @@ class Itinerary:
 
     def skip(self) -> None:
         """Give up the next waypoint, and note that it was missed."""
-        self.skipped.append(self.index)
+        self.skipped.append(self._numbers[self.index])
         self.index, self._missed_by = self.index + 1, 0.0
 
     def left(self, legs: int, metres: float, speed: float) -> tuple[float, float]:
@@ -113,6 +116,11 @@ class Itinerary:
             )
         return ", and ".join(remarks)
 
+    def _name_of(self, index: int) -> str:
+        name, is_one = self.waypoints[index].name, len(self.waypoints) == 1
+        place = "the goal" if is_one else f"waypoint {self._numbers[index]}"
+        return place + f" ({name})" * bool(name)
+
 
 def check_waypoint_count(count: int) -> None:
     """Raise if a flight cannot have that many waypoints."""
@@ -120,9 +128,3 @@ def check_waypoint_count(count: int) -> None:
         raise NoWaypoints("a flight needs at least one waypoint")
     if count > MAX_WAYPOINTS:
         raise InvalidRequest(f"a flight has at most {MAX_WAYPOINTS:,} waypoints, not {count:,}")
-
-
-def name_of(waypoints: Sequence[Waypoint], index: int) -> str:
-    """How messages refer to a waypoint."""
-    name = f" ({waypoints[index].name})" if waypoints[index].name else ""
-    return f"waypoint {index}{name}" if len(waypoints) > 1 else f"the goal{name}"

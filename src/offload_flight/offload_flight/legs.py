@@ -27,6 +27,7 @@ class LegRequest(NamedTuple):
     tolerance: float
     urgent: bool
     cancel: Cancellation
+    on_board: bool = False
 
 
 # Blocks until it has a path between two points, on the request's terms, or raises.

@@ -7,13 +7,14 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from grid_planner import GoalBlocked, GoalOutsideMap, NoPath, PlanningError, Site, StartBlocked
+from grid_planner import GoalBlocked, GoalOutsideMap, NoPath, PlanningError, StartBlocked
+from grid_planner.sites.validator import SiteValidator
 from grid_planner.trajectory.yaw import wrapped
 from grid_planner.validator import Validator
 from map_monitor.keeper import MapState
 from map_monitor.sensors import Sensors
 from offload_core.cancellation import Cancellation
-from offload_core.codes import InvalidRequest
+from offload_flight.alignment import altitude_offset
 from offload_flight.course import Course, Stop
 from offload_flight.course_tracker import CLOSE_ENOUGH, LEAST_ROOM, LEGS_AHEAD, CourseTracker
 from offload_flight.goal import Goal, Leg, Plan, Waypoint
@@ -22,10 +23,9 @@ from offload_flight.heights import Heights
 from offload_flight.itinerary import Itinerary
 from offload_flight.legs import LegRequest
 from offload_flight.polyline import Point
-from offload_flight.pose_track import Fix
 from offload_flight.replanner import Need, Replanner, may_be_bettered
-from offload_flight.settings import FlightSettings
-from offload_flight.vehicles.vehicle import Phase, VehicleState
+from offload_flight.senses import Senses
+from offload_flight.vehicles.vehicle import Phase
 
 _HULL_SHARE = 0.6  # of robot_radius, that the hull is taken to fill if body_radius is less
 _SETTLE_SECONDS = 1.0  # for which it tries to get right up to a waypoint
@@ -36,15 +36,6 @@ _SKIP_SECONDS = 2.0
 _LOOK_SECONDS, _LOOK_METRES = 1.0, 4.0
 _UNREACHABLE = GoalBlocked, GoalOutsideMap, NoPath
 _log = logging.getLogger(__name__)
-
-
-class Senses(NamedTuple):
-    """What is known at one tick, and the settings that are in effect for it."""
-
-    map: MapState
-    fix: Fix
-    vehicle: VehicleState
-    settings: FlightSettings
 
 
 class LeadIn(NamedTuple):
@@ -69,19 +60,15 @@ class Navigator:
         sensors: Sensors,
         replanner: Replanner,
     ) -> None:
-        state, fix, vehicle, settings = senses
-        if vehicle.has_autopilot and isinstance(state.planner.grid, Site):
-            raise InvalidRequest(
-                "an autopilot cannot be flown over a site: its local frame is not the site's"
-            )
+        state, fix, vehicle, settings, _ = senses
+        if vehicle.has_autopilot and isinstance(state.validator, SiteValidator):
+            altitude_offset(state.validator, vehicle.geography, settings)  # it may refuse
         self._goal, self._sensors = goal, sensors
         self._replanner, self._planning, self.frame = replanner, state.planner.settings, state.frame
         landed = vehicle.phase is Phase.ON_GROUND
         heights = Heights.of_flight(state, fix.position, settings.takeoff_height, landed=landed)
         self.heights = heights
-        self.itinerary = Itinerary(
-            goal, state, heights, fix.position, has_autopilot=vehicle.has_autopilot
-        )
+        self.itinerary = Itinerary(goal, senses, heights)
         hull = max(sensors.body_radius, _HULL_SHARE * self._planning.robot_radius)
         self.tracker = tracker = CourseTracker(settings, heights, hull, state.validator, fix)
         self.guidance = lead_in.guidance if lead_in else Guidance()
@@ -102,7 +89,7 @@ class Navigator:
 
     def update(self, senses: Senses, now: float) -> list[Waypoint]:
         """Follow the drone and the map. Returns the waypoints that have just been reached."""
-        state, fix, vehicle, self.tracker.settings = senses
+        state, fix, vehicle, self.tracker.settings, _ = senses
         is_steered = vehicle.is_obeying and vehicle.phase is Phase.AIRBORNE
         if not is_steered:
             self.guidance.setpoint = None
@@ -321,6 +308,6 @@ class Navigator:
             climb_to = self._climb_to
         if need.to_look:
             self._looked, state = now, state.with_sensed(self._sensors.in_view())
-        terms = goal, tolerance, self._goal.urgent, Cancellation()
+        terms = goal, tolerance, self._goal.urgent, Cancellation(), self._goal.on_board
         request = LegRequest(state, self.heights, start, climb_to, *terms)
         replanner.start(need, course, request, now)

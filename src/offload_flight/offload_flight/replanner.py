@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -53,7 +54,8 @@ class Replanner:
     def __init__(self, planner: LegPlanner, wake: Callable[[], object]) -> None:
         self._planner, self._wake = planner, wake
         self._job: _Job | None = None
-        self._tried: dict[int, tuple[Validator, float]] = {}  # by waypoint: on what map, and when
+        # By waypoint: on what map, and when. Each map that was kept would keep its sensed points.
+        self._tried: dict[int, tuple[Callable[[], Validator | None], float]] = {}
         self.seconds = 0.0  # that the last leg took
         self.failures: dict[int, Failure] = {}  # by waypoint
 
@@ -64,8 +66,8 @@ class Replanner:
             need.optional or (need.waypoint, False) >= (job.need.waypoint, job.need.optional)
         ):
             return False
-        planned_on, ended = self._tried.get(need.waypoint, (None, -math.inf))
-        changed, rested = validator is not planned_on, now - ended
+        planned_on, ended = self._tried.get(need.waypoint, (lambda: None, -math.inf))
+        changed, rested = validator is not planned_on(), now - ended
         if need.optional:
             return changed and rested >= max(_TO_IMPROVE, self.seconds / _IMPROVING_SHARE)
         return rested >= (_AFTER_CHANGE if changed else _REGARDLESS)
@@ -103,7 +105,7 @@ class Replanner:
             course is None or need.joint is None or need.joint >= course.done
         )
         if is_current:  # one that came too late is asked for again at once
-            self._tried[need.waypoint] = job.request.map.validator, now
+            self._tried[need.waypoint] = weakref.ref(job.request.map.validator), now
         try:
             leg = _checked(job.future.result(), job.request)
         except Exception as error:

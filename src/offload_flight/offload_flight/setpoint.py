@@ -37,9 +37,9 @@ class Setpoint:
         return self._unslowed.position
 
     @property
-    def full_speed(self) -> float:
-        """Its speed here at a pace of 1."""
-        return math.hypot(*self._unslowed.velocity)
+    def full_velocity(self) -> Point:
+        """Its velocity here at a pace of 1."""
+        return self._unslowed.velocity
 
     @property
     def along(self) -> float:
@@ -78,13 +78,13 @@ class Setpoint:
     def errors(self, position: Point) -> tuple[float, float]:
         """The metres by which a drone there is behind it, and off to the side of its way."""
         offset = np.subtract(self.position, position)
-        speed, apart = self.full_speed, math.hypot(*offset)
+        speed, apart = math.hypot(*self.full_velocity), math.hypot(*offset)
         behind = float(offset @ self._unslowed.velocity) / speed if speed > 1e-6 else 0.0
         return max(behind, 0.0), math.sqrt(max(apart**2 - behind**2, 0.0))
 
     def govern(self, pace: float, until: float, limits: MotionSettings) -> bool:
         """Ease toward a pace, and brake to stand by the time `until`. False if it is too late."""
-        velocity, speed = self._unslowed.velocity, self.full_speed
+        velocity, speed = self._unslowed.velocity, math.hypot(*self.full_velocity)
         acceleration = limits.acceleration
         most = acceleration / max(speed, _CRAWL)
         easing = (min(max(pace, -PAST), 1 + PAST) - self.pace) / _EASING_SECONDS

@@ -34,6 +34,16 @@ class FlightSettings(MotionSettings, frozen=True):
     takeoff_height: Annotated[
         float, about("A flight from the ground first climbs this far", "m", 0, 100)
     ] = 1.0
+    battery_reserve: Annotated[
+        float, about("The drone turns for home in time to land with this charge", "%", 0, 90)
+    ] = 20.0
+    altitude_offset: Annotated[
+        float,
+        about(
+            "On a site, it is added to the autopilot's altitude; by default it is measured",
+            *("m", -1e4, 1e4),
+        ),
+    ] = -1e4
 
     def stopping_distance(self, speed: float) -> float:
         """The metres in which the drone brakes from that speed, its lag included."""

@@ -29,5 +29,5 @@ def export_route(geo_points: Array, file: Path) -> None:
         ".kml": _KML.format("\n".join("{:.8f},{:.8f},{}".format(*point) for point in points)),
     }
     if file.suffix.lower() not in texts:
-        raise InvalidSetting(f"{file}: --export writes {' and '.join(texts)}")
+        raise InvalidSetting(f"{file}: --export writes {', '.join(texts)}, .plan and .waypoints")
     write_atomically(file, texts[file.suffix.lower()].encode(), private=False)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import math
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from grid_planner import InvalidMap
+from grid_planner import InvalidMap, Site
 from grid_planner.files import read_at_most
 from grid_planner.sites.zones import SKY, Level
 from offload_geo.geozones import GeoZone, circle, ring_of
@@ -18,9 +18,10 @@ from offload_geo.geozones import GeoZone, circle, ring_of
 LARGEST_BYTES = 64 << 20
 _UNITS = {"m": 1.0, "ft": 0.3048}
 _ABOVE_GROUND = {"AGL": True, "SFC": True, "GND": True, "AMSL": False, "MSL": False}
+_AROUND_ANY_SITE = 300_000.0  # metres
 _FREE = "NO_RESTRICTION"
 _FENCE_POLYGONS, _FENCE_CIRCLES = {5001: True, 5002: False}, {5003: True, 5004: False}
-_MALFORMED = ValueError, TypeError, AttributeError, IndexError, RecursionError, SyntaxError
+MALFORMED = ValueError, TypeError, AttributeError, IndexError, RecursionError, SyntaxError
 
 
 def read_zones(file: Path) -> list[GeoZone]:
@@ -37,7 +38,7 @@ def read_zones(file: Path) -> list[GeoZone]:
             return list(_kml(data))
         text = data.decode("utf-8-sig").lstrip()
         return list(_fence_items(text, file.stem)) if text.startswith("QGC WPL") else zones_in(text)
-    except (*_MALFORMED, zipfile.BadZipFile) as error:
+    except (*MALFORMED, zipfile.BadZipFile) as error:
         raise InvalidMap(f"{file}: {error}") from None
 
 
@@ -49,7 +50,7 @@ def zones_in(text: str) -> list[GeoZone]:
             raise ValueError(f"they are past the limit of {LARGEST_BYTES >> 20} MB")
         content, zones = json.loads(text), list[GeoZone]()
         if "geoFence" in content:
-            return list(_plan_fence(content["geoFence"]))
+            return list(plan_fence(content["geoFence"]))
         if not isinstance(content, list):
             system = str(content.get("crs", {}).get("properties", {}).get("name", "CRS84"))
             if not system.endswith(("CRS84", "4326", "4258")):
@@ -64,7 +65,7 @@ def zones_in(text: str) -> list[GeoZone]:
         raise InvalidMap(f"the zones are not valid JSON: {error}") from None
     except KeyError as error:
         raise InvalidMap(f"{where}: {error} is missing") from None
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise InvalidMap(f"{where}: {error}") from None
 
 
@@ -132,7 +133,7 @@ def _level(limits: dict[str, Any], side: str, unit: float) -> Level:
     return Level(min(max(metres, -SKY), SKY), _ABOVE_GROUND[reference])
 
 
-def _plan_fence(fence: dict[str, Any]) -> Iterator[GeoZone]:
+def plan_fence(fence: dict[str, Any]) -> Iterator[GeoZone]:
     """QGroundControl's, whose points are latitude first. Its first version had one polygon."""
     shapes = [*fence.get("polygons", ()), *fence.get("circles", ())]
     shapes += [{"polygon": fence["polygon"], "inclusion": True}] if fence.get("polygon") else []
@@ -147,19 +148,37 @@ def _plan_fence(fence: dict[str, Any]) -> Iterator[GeoZone]:
 def _fence_items(text: str, name: str) -> Iterator[GeoZone]:
     rows = [line.split() for line in text.splitlines()[1:]]
     items = [list(map(float, row)) for row in rows if row and not row[0].startswith("#")]
+    return fence_zones([(item[3], item[4], item[8], item[9]) for item in items], name)
+
+
+def fence_zones(items: Sequence[Sequence[float]], name: str) -> Iterator[GeoZone]:
+    """The zones in rows of MAV_CMD, param1, latitude and longitude. Raises `ValueError`."""
+    total = len(items)
     while items:
-        number, _, _, command, size, *_ = items[0]
+        number, (command, size, *_) = total - len(items), items[0]
         count = int(size) if command in _FENCE_POLYGONS else 1
         shape, items = items[:count], items[max(count, 1) :]
         names = (f"{name} item {number:g}",)
         if command in _FENCE_CIRCLES:
-            ring = circle((shape[0][9], shape[0][8]), size)
+            ring = circle((shape[0][3], shape[0][2]), size)
             yield GeoZone(names, (ring,), is_inclusion=_FENCE_CIRCLES[int(command)])
         elif command in _FENCE_POLYGONS:
-            if len(shape) != count or any(item[3] != command for item in shape):
+            if len(shape) != count or any(item[0] != command for item in shape):
                 raise ValueError(f"the polygon at item {number:g} lacks some of its {count} points")
-            ring = ring_of([(item[9], item[8]) for item in shape])
+            ring = ring_of([(item[3], item[2]) for item in shape])
             yield GeoZone(names, (ring,), is_inclusion=_FENCE_POLYGONS[int(command)])
+
+
+def autopilot_fence(site: Site, items: Sequence[Sequence[float]], ceiling: float) -> list[GeoZone]:
+    """The zones of the fence that an autopilot holds, whose highest z is `ceiling`."""
+    try:
+        zones = list(fence_zones(items, "autopilot"))
+    except ValueError as error:
+        raise InvalidMap(f"the autopilot's fence cannot be used: {error}") from None
+    if ceiling < math.inf:
+        everywhere = circle(site.anchor[::-1], _AROUND_ANY_SITE)
+        zones.append(GeoZone(("autopilot's ceiling",), (everywhere,), Level(ceiling, False)))
+    return zones
 
 
 def _kml(data: bytes) -> Iterator[GeoZone]:

@@ -13,3 +13,9 @@ uint32 takeovers  # rises with each change of mode that we did not command
 string takeover  # the last
 uint32 resets  # rises with each jump of its position, and each move of its origin
 string reset  # the last
+
+# On a site.
+Datum datum  # that its positions are given by
+float64[] standing  # its own latitude, longitude and altitude, while it is disarmed
+float64[] stored  # rows of MAV_CMD, param1, latitude and longitude: its fence and rally points
+float64 ceiling  # the z of its fence

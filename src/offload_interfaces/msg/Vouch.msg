@@ -4,6 +4,7 @@ uint8 FLY=0
 uint8 TAKE_CONTROL=1
 uint8 TAKE_OFF=2
 uint8 LAND=3
+uint8 RELEASE=4
 
 std_msgs/Header header
 uint64 supervisor  # drawn at its start, so that two of them are noticed

@@ -12,6 +12,7 @@ from offload_planner.process import run_and_exit
 COMMANDS = {
     "demo": "Run the whole system on this machine, over an emulated link",
     "plan": "Plan one request, without ROS",
+    "check": "Test a ground station's mission against a site",
     "site": "Build a site from terrain, surface and zone files",
     "fly": "Fly a drone in Gazebo, or in an autopilot's simulator",
     "drone": "Run the drone's ROS nodes",

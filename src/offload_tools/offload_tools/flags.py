@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Collection, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from grid_planner.settings import Settings
-from offload_core.codes import InvalidRequest
-from offload_tools.waypoints import read_waypoints
 
 S = TypeVar("S", bound=Settings)
 N = TypeVar("N", int, float)
@@ -50,22 +47,3 @@ def between(low: N, high: N) -> Callable[[str], N]:
         return value
 
     return number
-
-
-def add_route(parser: argparse.ArgumentParser) -> None:
-    """Add `--start`, `--goal` and `--waypoints`."""
-    for end in ("start", "goal"):
-        parser.add_argument(
-            f"--{end}", nargs="+", type=float, metavar="N", help="X Y [Z], in metres"
-        )
-    parser.add_argument("--waypoints", metavar="FILE", type=Path, help="A mission: CSV or YAML")
-
-
-def read_route(arguments: argparse.Namespace) -> Sequence[Sequence[float]]:
-    """The points that those flags give."""
-    ends = arguments.start, arguments.goal
-    if arguments.waypoints and not any(ends):
-        return read_waypoints(arguments.waypoints)
-    if arguments.waypoints or not all(end and len(end) in (2, 3) for end in ends):
-        raise InvalidRequest("give either --start X Y [Z] and --goal X Y [Z], or --waypoints FILE")
-    return ends

@@ -12,6 +12,7 @@ from cloud_bridge import heap
 from cloud_bridge.server.map_store import CachedPlanner, MapStore
 from grid_planner import Cancelled, Site
 from grid_planner.search.landmarks import BYTES_A_CELL
+from grid_planner.warming import warm_up_sites
 
 FEWEST_SEARCHES = 8
 STILL_SECONDS = 5.0
@@ -50,6 +51,8 @@ class Preparer:
             before, tables = tables, self._store.prepared_count()
             if tables < before:
                 heap.trim()
+            if any(isinstance(held.planner.grid, Site) for held in self._store.all_current()):
+                warm_up_sites()
             worthy = filter(self._is_worthy, self._store.all_current())
             self._target = max(worthy, key=lambda held: held.search_seconds, default=None)
             if self._target is not None:

@@ -168,3 +168,18 @@ class Ends(NamedTuple):
             return f"is in a cell whose centre is {within}"
         heights = f", less than {validator.band:g} m above or below" * validator.grid.flat
         return f"is {within} that a sensor has seen{heights}"
+
+
+def at_one_height(
+    start: Sequence[float], goal: Sequence[float]
+) -> tuple[Sequence[float], Sequence[float]]:
+    """On a flat map, an end with no z takes the other's."""
+    return (
+        (*start, *goal[2:3]) if len(start) == 2 else start,
+        (*goal, *start[2:3]) if len(goal) == 2 else goal,
+    )
+
+
+def no_path(start: Sequence[float], goal: Sequence[float]) -> errors.NoPath:
+    """The error for two ends that nothing joins."""
+    return errors.NoPath(f"no path leads from {text_of(start)} to {text_of(goal)}")

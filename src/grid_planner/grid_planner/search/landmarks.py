@@ -17,8 +17,9 @@ from grid_planner.search import astar
 from grid_planner.search import frontier as f
 from grid_planner.search.components import Components
 from grid_planner.search.frontier import LANDMARKS, Frontier
-from grid_planner.search.moves import ANY_DIRECTION, COARSE_BITS
-from grid_planner.search.workspace import NO_LANDMARKS, SLICE
+from grid_planner.search.moves import COARSE_BITS
+from grid_planner.search.sweep import flooding, start_flood
+from grid_planner.search.workspace import SLICE
 
 BYTES_A_CELL = 4 * LANDMARKS
 _FARTHEST = np.iinfo(np.uint32).max
@@ -33,40 +34,21 @@ def build(frontier: Frontier, components: Components, keep_going: Callable[[], N
     table = spare[-spare.ctypes.data % _CACHE_LINE // 4 :][: cells * LANDMARKS]
     frontier = frontier._replace(
         weights=frontier.weights >> COARSE_BITS << COARSE_BITS,
-        landmarks=NO_LANDMARKS,
         entries=np.empty(max(len(frontier.entries), 4 * count), np.int32),
     )
-    registers = frontier.registers
-    bounds = slice(f.STRAIGHT_BOUND, f.CLIMB_BOUND + 1)
-    usual = registers[bounds].copy()
     sources = np.zeros(count, np.int64)
     sources[components.labels] = components.starts
     nearest = np.full(cells, _FARTHEST, np.uint32)
-    try:
+    with flooding(frontier) as (frontier, bits):
         # The first flood starts anywhere, and only serves to find a cell at the far edge.
         for column in (0, *range(LANDMARKS)):
-            _start_flood(frontier, sources, int(usual[0]).bit_length() - 1)
+            start_flood(frontier, sources, bits)
             while (outcome := astar.search(frontier, SLICE)) != f.EXHAUSTED:
                 keep_going()
                 if outcome == f.NEEDS_ROOM:
                     frontier = f.with_more_room(frontier)
             _collect(frontier, components, table[column:], nearest, sources, np.full(count, -1))
-    finally:
-        registers[bounds] = usual
     return table
-
-
-@kernel
-def _start_flood(frontier: Frontier, sources: Array, bucket_bits: int) -> None:
-    """Set up Dijkstra's search: no bound, and a goal in the border that is never reached."""
-    f.clear(frontier)
-    registers = frontier.registers
-    registers[f.STRAIGHT_BOUND : f.CLIMB_BOUND + 1] = 0
-    registers[f.GOAL] = 1
-    registers[f.BUCKET_BITS] = bucket_bits
-    for cell in sources:
-        y, x = divmod(cell, registers[f.STRIDE])
-        f.reach(frontier, cell, x, y, 0, ANY_DIRECTION)
 
 
 @kernel

@@ -30,12 +30,7 @@ class Airspace(NamedTuple):
     @staticmethod
     def over(site: Site, settings: PlannerSettings) -> Airspace:
         """What the surface and the height rules leave, with no zones."""
-        kinds, clearance = site.relief[KIND], max(settings.clearance, settings.robot_radius)
-        tops = site.surface()
-        unseen = site.highest() + np.float32(max(settings.bare_clearance - clearance, 0))
-        np.maximum(tops, unseen, out=tops, where=kinds == BARE)
-        tops[kinds == NO_DATA] = np.inf
-        floors = _highest_near(site, tops, clearance, beyond=np.inf, rounded=True)
+        floors = _highest_near(site, *kept_clear_of(site, settings), beyond=np.inf, rounded=True)
         ceilings = site.lowest() + np.float32(settings.max_height)
         lows = _index(site, np.maximum(floors, settings.floor), np.ceil)
         highs = _index(site, np.minimum(ceilings, settings.ceiling), np.floor)
@@ -66,6 +61,16 @@ class Airspace(NamedTuple):
         x, y, z = occupied.T
         cuts = np.vstack([self.cuts, np.column_stack([y * site.width + x, z, z + 1])])
         return Spans.of(self.lows, self.highs, site.depth, cuts.astype(np.int32))
+
+
+def kept_clear_of(site: Site, settings: PlannerSettings) -> tuple[Array, float]:
+    """The top of each column, with room for what is not known, and how far to keep from those."""
+    kinds, clearance = site.relief[KIND], max(settings.clearance, settings.robot_radius)
+    tops = site.surface()
+    unseen = site.highest() + np.float32(max(settings.bare_clearance - clearance, 0))
+    np.maximum(tops, unseen, out=tops, where=kinds == BARE)
+    tops[kinds == NO_DATA] = np.inf
+    return tops, clearance
 
 
 def extents(

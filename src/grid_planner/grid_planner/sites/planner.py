@@ -27,7 +27,7 @@ from grid_planner.sites import causes
 from grid_planner.sites.airspace import Airspace
 from grid_planner.sites.site import Site
 from grid_planner.sites.validator import SiteValidator
-from grid_planner.watching import CancelToken, carry_on, watch
+from grid_planner.watching import CancelToken, carry_on
 
 MAX_VOXELS = 1_000_000_000  # that may be flown
 _NEIGHBOURS = sorted(itertools.product(range(-2, 3), repeat=3), key=lambda way: math.hypot(*way))
@@ -87,20 +87,14 @@ class SitePlanner(Planner):
         """It never is."""
         return False
 
-    def plan(
+    def route(
         self,
         start: Sequence[float],
         goal: Sequence[float],
-        *,
-        timeout: float | None = None,
-        cancel: CancelToken | None = None,
-        shorten: bool = False,
-        tolerance: float = 0.0,
+        keep_going: Callable[[], None],
+        shorten: bool,
     ) -> Route:
         """As on a voxel map. The ways to and from the flyable space add to `cost`."""
-        keep_going = watch(timeout, cancel)
-        if tolerance:
-            goal = self.nearest_reachable(start, goal, tolerance)
         out, back = self._join(start, goal, keep_going)
         middle, cells, expanded = self._between(self.spans, out, back, keep_going, shorten)
         points = np.array([*out.points[:-1], *middle, *back.points[-2::-1]])
@@ -149,7 +143,7 @@ class SitePlanner(Planner):
     def _nearest(
         self, start: Sequence[float], goal: Sequence[float], tolerance: float
     ) -> Sequence[float] | None:
-        label = self._labels[self.spans.holding(self._way_out(start, watch(None, None)).voxel)]
+        label = self._labels[self.spans.holding(self._way_out(start, carry_on).voxel)]
         x, y, z = map(float, self.grid.to_voxels(goal))
         reach = tolerance / self.grid.resolution + 1
         voxel = nearest_free(self.spans, (x, y, z), reach, self._labels, int(label))

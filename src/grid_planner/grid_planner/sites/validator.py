@@ -26,7 +26,7 @@ from grid_planner.validator import ANY_HEIGHT, Heights, Validator
 
 DRIFT = 1.5  # metres that a drone which begins outside the flyable space may be off its line
 ON_GROUND = 2.0  # metres above or below the ground, within which a drone may be standing on it
-_LOW_COVER = 1.0  # metres of grass, or of two sources' disagreement
+LOW_COVER = 1.0  # metres of grass, or of two sources' disagreement
 _DETOUR = 2.0  # times the straight way out of a zone, that hills may make it
 _UPRIGHT = 1e-6  # metres
 
@@ -65,7 +65,7 @@ class SiteValidator(Validator):
             DRIFT,
             settings.max_height,
             ON_GROUND,
-            _LOW_COVER,
+            LOW_COVER,
         )
         self._columns = _Columns(site.relief, airspace.shut, *(m / site.resolution for m in metres))
 
@@ -110,7 +110,7 @@ class SiteValidator(Validator):
         if math.isnan(ground := float(self.grid.ground_at(point[0], point[1]))):
             return ground
         x, y = map(int, self.grid.to_cells(point[0], point[1]))
-        is_covered = self.grid.relief[sites.COVER, y, x] * sites.STEP > _LOW_COVER
+        is_covered = self.grid.relief[sites.COVER, y, x] * sites.STEP > LOW_COVER
         return float(self.grid.surface((y, x))) if is_covered else ground
 
     def voxel_of(self, point: Sequence[float] | Array) -> Voxel:

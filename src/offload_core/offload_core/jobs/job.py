@@ -20,6 +20,7 @@ class Effort(msgspec.Struct, frozen=True):
     cells: float  # that it will expand
     distance: float  # in cells, over open ground
     detour: float  # the path's cost over the search's first bound on it; 1 or more
+    is_search: bool = True  # between two points; if not, `cells` is taken as it is
 
 
 # The effort of a search between two points.

@@ -15,9 +15,10 @@ from grid_planner import Motion
 from grid_planner.trajectory.limits import STILL
 from offload_flight.mavlink.firmware import Firmware
 from offload_flight.mavlink.frames import LocalFrame
+from offload_flight.mavlink.georeference import Georeference
 from offload_flight.mavlink.link import Link
 from offload_flight.mavlink.telemetry import Telemetry
-from offload_flight.vehicles.vehicle import Manoeuvre, Order, Phase, VehicleState
+from offload_flight.vehicles.vehicle import Datum, Manoeuvre, Order, Phase, VehicleState
 
 _NO_POSITION, _NO_ACCELERATION, _NO_YAW = 0b111, 0b111 << 6, 1 << 10
 _REPEAT, _ANSWER = 0.5, 2.0  # seconds between two tries of a command, and for it to take effect
@@ -37,8 +38,9 @@ class Autopilot:
     """
 
     def __init__(self, link: Link, frame: LocalFrame, now: Callable[[], float]) -> None:
-        self._link, self.frame, self._now = link, frame, now
+        self._link, self._now = link, now
         self.telemetry = Telemetry(link, now)
+        self.georeference = Georeference(link, self.telemetry, frame, now)
         self._lock = threading.RLock()
         self._has_control = self._is_climbing = self._is_landing = False
         # A follower that has restarted must not pass for the last, so the count starts anywhere.
@@ -56,18 +58,26 @@ class Autopilot:
             told = self.telemetry
             is_obeying = self._has_control and self._mode == self._firmware.guided
             counts = self._takeovers, self._takeover, told.resets, told.reset
-            return VehicleState(
-                True, self._phase(), is_obeying, told.fault(), self._refusal(), *counts
-            )
+            troubles = told.fault() or self.georeference.fault(), self._refusal()
+            geography = self.georeference.geography()
+            return VehicleState(True, self._phase(), is_obeying, *troubles, *counts, geography)
+
+    def set_datum(self, datum: Datum | None) -> None:
+        """Take and give positions on that site; with None, in its own local frame."""
+        with self._lock:
+            self.georeference.set_datum(datum)
 
     def obey(self, order: Order) -> None:
         """Take the next step toward an order, or stop if that is void or the vehicle is unfit."""
         with self._lock:
             state = self.state()
+            if order.manoeuvre is Manoeuvre.RELEASE and order.epoch == state.epoch:
+                self._release()
+                return
             if state.fault or order.epoch != state.epoch:
                 self.stop()
                 return
-            self.telemetry.ask()
+            self._ask()
             if self.telemetry.is_on_ground and order.manoeuvre is not Manoeuvre.TAKE_OFF:
                 self.stop()
             elif order.manoeuvre is Manoeuvre.LAND:
@@ -85,7 +95,7 @@ class Autopilot:
         """Hover, if the vehicle is ours. A landing is broken off, unless it may be a failsafe."""
         with self._lock:
             told, self._is_climbing = self.telemetry, False
-            told.ask()
+            self._ask()
             if not (self._has_control and told.is_heard):
                 self._task = ()
                 return
@@ -101,13 +111,9 @@ class Autopilot:
                 self._has_control = False
 
     def close(self) -> None:
-        """Stop, and leave PX4 holding: with no setpoints it would return home, unplanned."""
+        """Stop, and let go of it."""
         with self._lock:
-            if self.state().is_obeying and self.telemetry.is_heard:
-                self._send_stop()
-                if self._firmware.hold != self._mode:
-                    self._set_mode(self._firmware.hold)
-            self._has_control = False
+            self._release()
         self._link.close()
 
     @property
@@ -118,6 +124,18 @@ class Autopilot:
     @property
     def _mode(self) -> int:
         return int(self.telemetry["HEARTBEAT"].custom_mode)
+
+    def _release(self) -> None:
+        """PX4 is left holding: with no setpoints it would return home, unplanned."""
+        if self.state().is_obeying and self.telemetry.is_heard:
+            self._send_stop()
+            if self._firmware.hold != self._mode:
+                self._set_mode(self._firmware.hold)
+        self._has_control = False
+
+    def _ask(self) -> None:
+        self.telemetry.ask()
+        self.georeference.ask()
 
     def _phase(self) -> Phase:
         if self._is_climbing:
@@ -139,7 +157,7 @@ class Autopilot:
         return True
 
     def _take_off(self, top: Motion) -> None:
-        told, local = self.telemetry, self.frame.to_local(top.position)
+        told, local = self.telemetry, self.georeference.frame.to_local(top.position)
         left = told.position[2] - local[2]
         is_up = left < _NEAR_TOP and abs(told["LOCAL_POSITION_NED"].vz) < _SETTLED
         if not told.is_armed:
@@ -190,7 +208,7 @@ class Autopilot:
         return f"it answers {answer.name}" if answer else "it gives no answer"
 
     def _send(self, setpoint: Motion) -> None:
-        frame, (position, velocity, acceleration, yaw, yaw_rate) = self.frame, setpoint
+        frame, (position, velocity, acceleration, yaw, yaw_rate) = self.georeference.frame, setpoint
         vectors = *frame.to_local(position), *frame.swap(velocity), *frame.swap(acceleration)
         self._send_target(0, *vectors, frame.swap_heading(yaw or 0.0), -yaw_rate)
 
@@ -218,6 +236,7 @@ class Autopilot:
             told, kind = self.telemetry, message.get_type()
             last, was_armed = told["HEARTBEAT"], told.is_armed
             told.add(message)
+            self.georeference.add(message)
             if kind == "COMMAND_ACK" and self._task[:1] == (message.command,):
                 self._answer = message.result
             elif kind == "HEARTBEAT" and last is not None:

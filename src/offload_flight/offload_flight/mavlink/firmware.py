@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -21,10 +22,17 @@ class Firmware(NamedTuple):
     ratios: tuple[str, ...]  # its fields that reach 1 when measurements are being rejected
     has_take_off: bool  # if not, it follows setpoints off the ground
     is_polled: bool  # for its heartbeat, since it will not send that faster
+    fence_parameters: tuple[str, ...]  # the last two are its radius and height, from home
 
     def mode_name(self, mode: int) -> str:
         """What a pilot calls that mode."""
         return self.modes.get(mode, f"mode {mode}")
+
+    def fence_cylinder(self, parameters: Mapping[str, float]) -> tuple[float, float]:
+        """The metres from home, across and up, beyond which its fence acts."""
+        is_on, *kinds, radius, height = (parameters.get(n, 0) for n in self.fence_parameters)
+        bits = int(kinds[0] if kinds else 0b11) * bool(is_on)
+        return radius * bool(bits & 2) or math.inf, height * (bits & 1) or math.inf
 
     def mode_parameters(self, mode: int) -> tuple[int, ...]:
         """Those of `MAV_CMD_DO_SET_MODE`."""
@@ -54,6 +62,7 @@ ARDUPILOT = Firmware(
     ratios=("velocity_variance", "pos_horiz_variance", "pos_vert_variance"),
     has_take_off=True,
     is_polled=False,
+    fence_parameters=("FENCE_ENABLE", "FENCE_TYPE", "FENCE_RADIUS", "FENCE_ALT_MAX"),
 )
 PX4 = Firmware(
     name="PX4",
@@ -67,5 +76,6 @@ PX4 = Firmware(
     ratios=("vel_ratio", "pos_horiz_ratio", "pos_vert_ratio"),
     has_take_off=False,
     is_polled=True,
+    fence_parameters=("GF_ACTION", "GF_MAX_HOR_DIST", "GF_MAX_VER_DIST"),
 )
 FIRMWARES = {mavlink.MAV_AUTOPILOT_ARDUPILOTMEGA: ARDUPILOT, mavlink.MAV_AUTOPILOT_PX4: PX4}

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import struct
 import time
 from collections.abc import Callable
 from typing import Any
-
-from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from offload_core.codes import VehicleFault
 from offload_core.futures import wait_until
@@ -36,8 +33,7 @@ class Inspection:
 
     def __init__(self, link: Link) -> None:
         self._link, self._told = link, Telemetry(link, time.monotonic)
-        self._parameters: dict[str, Any] = {}
-        link.listeners += [self._told.add, self._on_message]
+        link.listeners.append(self._told.add)
 
     def connect(self) -> None:
         """Wait for the vehicle's heartbeat."""
@@ -105,19 +101,6 @@ class Inspection:
         return value
 
     def _parameter(self, name: str) -> float | None:
-        found = self.asked(
-            lambda: self._link.send("param_request_read", param_id=name.encode(), param_index=-1),
-            lambda: self._parameters.get(name),
-        )
-        if (
-            found
-            and self._link.firmware is PX4
-            and found.param_type != mavlink.MAV_PARAM_TYPE_REAL32
-        ):
-            # PX4 puts a whole number's own bytes in the float.
-            return int(struct.unpack("<i", struct.pack("<f", found.param_value))[0])
-        return found and float(found.param_value)
-
-    def _on_message(self, message: Any) -> None:
-        if message.get_type() == "PARAM_VALUE":
-            self._parameters[message.param_id] = message
+        known = self._told.parameters
+        self.asked(lambda: self._link.request_parameter(name), lambda: name in known)
+        return known.get(name)

@@ -80,6 +80,10 @@ class Link:
         else:
             self.command(mavlink.MAV_CMD_REQUEST_MESSAGE, number)
 
+    def request_parameter(self, name: str) -> None:
+        """Ask for a parameter's value."""
+        self.send("param_request_read", param_id=name.encode(), param_index=-1)
+
     def _write(self, message: Any) -> None:
         with self._sending, contextlib.suppress(OSError):  # the reader finds it broken too
             if self._transport is not None:

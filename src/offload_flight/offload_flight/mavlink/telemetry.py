@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Callable
 from typing import Any
 
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
+from offload_flight.mavlink.firmware import PX4
 from offload_flight.mavlink.link import HEARTBEAT_TIMEOUT, Link
 from offload_flight.polyline import Point
 
@@ -41,6 +43,7 @@ class Telemetry:
         self._is_back = False  # a heartbeat has come since the last silence
         self._is_set_up = False
         self.resets, self.reset = 0, ""
+        self.parameters: dict[str, float] = {}
 
     def __getitem__(self, kind: str) -> Any:
         return self._newest.get(kind, (None,))[0]
@@ -56,10 +59,12 @@ class Telemetry:
         self._heard, last = now, self[kind]
         if kind == "COMMAND_ACK" and message.command == mavlink.MAV_CMD_REQUEST_MESSAGE:
             self._answered = now
+        if kind == "PARAM_VALUE":
+            self.parameters[message.param_id] = self._value_of(message)
         if last is not None and kind == "LOCAL_POSITION_NED":
             self._check_step(last, message)
         elif last is not None and kind == "GPS_GLOBAL_ORIGIN" and _origin(last) != _origin(message):
-            self._note_reset("the autopilot's origin has moved")
+            self.note_reset("the autopilot's origin has moved")
         if kind != "STATUSTEXT" or message.severity <= mavlink.MAV_SEVERITY_WARNING:
             self._newest[kind] = message, now
 
@@ -122,6 +127,10 @@ class Telemetry:
                 return f"the autopilot does not send {kind}"
         return ""
 
+    def note_reset(self, cause: str) -> None:
+        """Count a break in its positions."""
+        self.resets, self.reset = self.resets + 1, cause
+
     def _is_talking(self) -> bool:
         """One that answers polls shows by that whether it still hears us, too."""
         is_polled = self._polled > -math.inf and self._answered > -math.inf
@@ -131,15 +140,18 @@ class Telemetry:
         seconds = (message.time_boot_ms - last.time_boot_ms) / 1e3
         if seconds < -_STALE:
             self._is_set_up = False
-            self._note_reset("the autopilot has restarted")
+            self.note_reset("the autopilot has restarted")
         elif abs(seconds) <= _LONGEST_STEP:
             speeds = last.vx + message.vx, last.vy + message.vy, last.vz + message.vz
             due = [at + v * seconds / 2 for at, v in zip(_position(last), speeds, strict=True)]
             if (jump := math.dist(due, _position(message))) > _JUMP:
-                self._note_reset(f"the autopilot's position has jumped by {jump:.1f} m")
+                self.note_reset(f"the autopilot's position has jumped by {jump:.1f} m")
 
-    def _note_reset(self, cause: str) -> None:
-        self.resets, self.reset = self.resets + 1, cause
+    def _value_of(self, parameter: Any) -> float:
+        if self._link.firmware is PX4 and parameter.param_type != mavlink.MAV_PARAM_TYPE_REAL32:
+            # PX4 puts a whole number's own bytes in the float.
+            return int(struct.unpack("<i", struct.pack("<f", parameter.param_value))[0])
+        return float(parameter.param_value)
 
 
 def _position(message: Any) -> Point:

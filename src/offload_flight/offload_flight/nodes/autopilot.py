@@ -20,7 +20,7 @@ from offload_flight.mavlink.address import Address
 from offload_flight.mavlink.autopilot import Autopilot
 from offload_flight.mavlink.frames import LocalFrame
 from offload_flight.mavlink.link import Link
-from offload_flight.nodes.vehicle_state import STATE_TOPIC
+from offload_flight.nodes.vehicle_state import DATUM_TOPIC, STATE_TOPIC, datum_of, state_message
 from offload_flight.settings import AutopilotSettings
 
 _PERIOD, _REPEAT = 0.04, 0.2  # seconds between looks at the state, and between equal reports
@@ -46,6 +46,9 @@ class AutopilotNode:
         self._told: tuple[object, float] = None, -math.inf
         self._ticker = Ticker(clock, _PERIOD, self._publish_state)
         self.link.listeners.append(self._on_message)
+        node.create_subscription(
+            msg.Datum, DATUM_TOPIC, lambda datum: self.vehicle.set_datum(datum_of(datum)), 1
+        )
 
     def start(self) -> None:
         """Connect, and begin to report."""
@@ -60,30 +63,25 @@ class AutopilotNode:
     def _publish_state(self) -> bool:
         state, now = self.vehicle.state(), self._clock.now()
         if state != self._told[0] or now - self._told[1] >= _REPEAT:
-            self._told, fields = (state, now), state._asdict() | {"phase": int(state.phase)}
-            del fields["has_autopilot"]
-            self._states.publish(msg.VehicleState(header=self._header(), **fields))
+            self._told, message = (state, now), state_message(state)
+            message.header = self._header()
+            self._states.publish(message)
         return True
 
     def _on_message(self, message: Any) -> None:
-        kind = message.get_type()
-        if kind == "LOCAL_POSITION_NED" and self.vehicle.telemetry.age("ATTITUDE") < _REPEAT * 5:
-            self._publish_odometry(message, self.vehicle.telemetry["ATTITUDE"])
+        kind, told, place = message.get_type(), self.vehicle.telemetry, self.vehicle.georeference
+        if kind == "LOCAL_POSITION_NED" and place.is_placed and told.age("ATTITUDE") < _REPEAT * 5:
+            self._publish_odometry(message, told["ATTITUDE"])
         elif kind == "SYS_STATUS":
             self._publish_battery(message)
-        elif kind == "HOME_POSITION" and (home := (message.x, message.y, message.z)) != self._home:
-            self._home, pose = (
-                home,
-                messages.pose_stamped(self.vehicle.frame.to_map(home), self._frame),
-            )
+        elif kind == "HOME_POSITION" and (home := place.home()) and home != self._home:
+            self._home, pose = home, messages.pose_stamped(home, self._frame)
             pose.header = self._header()
             self._homes.publish(pose)
 
     def _publish_odometry(self, place: Any, attitude: Any) -> None:
-        local, rates = (
-            self.vehicle.frame,
-            (attitude.rollspeed, -attitude.pitchspeed, -attitude.yawspeed),
-        )
+        local = self.vehicle.georeference.frame
+        rates = attitude.rollspeed, -attitude.pitchspeed, -attitude.yawspeed
         # The two are sent at different moments, and a far point moves a long way in between.
         late = min(max((place.time_boot_ms - attitude.time_boot_ms) / 1e3, -_JITTER), _JITTER)
         turn = local.attitude(attitude.roll, attitude.pitch, attitude.yaw)

@@ -68,7 +68,7 @@ class FollowerNode:
             return None
         if not self._has_own_frame:
             self._frame = frame
-        elif frame != self._frame:
+        elif frame != self._frame and message.manoeuvre != Manoeuvre.RELEASE:
             transform = self._poses.transform(self._frame, frame)
             rows[:, 1:10] = (rows[:, 1:10].reshape(-1, 3) @ transform[:3, :3].T).reshape(-1, 9)
             rows[:, 1:4] += transform[:3, 3]

@@ -56,7 +56,7 @@ class FlightOutputs:
         """Tell the follower what it may fly; None is stop."""
         if vouch is None and not self._is_vouching:
             return
-        self._is_vouching, self._frame = vouch is not None, vouch.frame if vouch else self._frame
+        self._is_vouching, self._frame = vouch is not None, (vouch and vouch.frame) or self._frame
         message = msg.Vouch(header=self._header(), supervisor=self._name)
         if vouch is not None:
             message.setpoints = array.array("d", itertools.chain(*vouch.setpoints))

@@ -1,37 +1,45 @@
-"""The supervisor's node: `navigate`, `goal_pose`, `pause`, `resume` and `stop`."""
+"""The supervisor's node: `navigate`, `goal_pose`, `pause`, `resume`, `stop` and `return_home`."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import logging
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from geometry_msgs.msg import Pose, PoseStamped
 from offload_interfaces import msg
 from offload_interfaces.action import Navigate
 from rclpy.node import Node
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import BatteryState
 from std_srvs.srv import Trigger
 
 from grid_planner import PlanningError
 from map_monitor.keeper import MapState
 from offload_core.cancellation import Cancellation
-from offload_core.codes import InvalidRequest, code_of
+from offload_core.codes import code_of
 from offload_core.futures import failed, mapped
 from offload_core.jobs.path import check_tolerance
 from offload_core.ros import messages
 from offload_core.ros.action_server import Feedback, FutureActionServer
 from offload_core.ros.clock import Ticker
 from offload_core.ros.services import serve
+from offload_core.ros.subscriptions import LATCHED
 from offload_flight.goal import Ending, Goal, Leg, Waypoint
 from offload_flight.heights import Heights
+from offload_flight.homing import Homing
 from offload_flight.itinerary import check_waypoint_count
 from offload_flight.nodes.outputs import FlightOutputs
 from offload_flight.nodes.poses import Poses
 from offload_flight.polyline import Point
 from offload_flight.settings import FlightSettings
 from offload_flight.supervisor import PERIOD, Supervisor, World
+
+_log = logging.getLogger(__name__)
 
 
 class SupervisorNode:
@@ -48,14 +56,23 @@ class SupervisorNode:
     ) -> None:
         self._poses = poses
         self.outputs = FlightOutputs(node, poses.clock, frame, poses.base_frame)
-        self._ticker = Ticker(poses.clock, PERIOD, lambda: self.supervisor.tick())
+        self._ticker = Ticker(poses.clock, PERIOD, self._tick)
+        self._home: PoseStamped | None = None
+        self._searches = ThreadPoolExecutor(1, "homing")
+        world = world._replace(home=self._home_in)
         self.supervisor: Supervisor = Supervisor(world, settings, self.outputs, self._ticker.wake)
+        self._homing = Homing(self.supervisor, world, self._searches.submit)
         self.wake = self._ticker.wake
         world.maps.watch(self.wake)
         FutureActionServer(node, Navigate, "navigate", self._navigate, result_timeout)
         node.create_subscription(PoseStamped, "goal_pose", self._on_goal_pose, 10)
         for command in (self.supervisor.pause, self.supervisor.resume, self.supervisor.stop):
             serve(node, Trigger, command.__name__, functools.partial(self._trigger, command))
+        serve(node, Trigger, "return_home", self._return_home)
+        node.create_subscription(PoseStamped, "home", self._on_home, LATCHED)
+        node.create_subscription(
+            BatteryState, "battery_state", self._on_battery, qos_profile_sensor_data
+        )
 
     def start(self) -> None:
         """Publish the first state, and begin to tick."""
@@ -67,6 +84,7 @@ class SupervisorNode:
         """End any flight, and stop ticking."""
         self._ticker.close()
         self.supervisor.stop("the planner is shutting down")
+        self._searches.shutdown()
         self.outputs.trajectories.close()
 
     def follow(
@@ -96,6 +114,35 @@ class SupervisorNode:
         height = heights.climb_height(state.validator, start, ends[0])
         return heights.climb(state.validator, start, height)[0]
 
+    def _tick(self) -> bool:
+        try:
+            self._homing.tick()
+        except Exception:
+            _log.exception("The battery could not be watched")
+        return self.supervisor.tick()
+
+    def _on_battery(self, battery: BatteryState) -> None:
+        self._homing.battery.add(battery.percentage, self._poses.clock.now())
+        if not self.supervisor.has_set_off:  # or it ticks already
+            self.wake()
+
+    def _on_home(self, home: PoseStamped) -> None:
+        self._home = home
+
+    def _home_in(self, frame: str) -> Point | None:
+        with contextlib.suppress(PlanningError):
+            point = self._home and messages.point_of(self._poses.in_frame(self._home, frame))
+            return point if point and all(map(math.isfinite, point)) else None
+        return None
+
+    def _return_home(self, _request: object) -> Trigger.Response:
+        try:
+            return Trigger.Response(
+                success=True, message=f"returning to {self._homing.return_home()}"
+            )
+        except PlanningError as error:
+            return Trigger.Response(success=False, message=str(error))
+
     def _trigger(self, command: Callable[[], bool], _request: object) -> Trigger.Response:
         # Stopping a drone that has no flight has done what was asked.
         done, status = command() or command == self.supervisor.stop, self.supervisor.status
@@ -115,7 +162,9 @@ class SupervisorNode:
     ) -> Future[Navigate.Result]:
         flags = asked.skip_blocked, asked.return_home, asked.urgent
         terms = *flags, asked.tolerance, asked.take_off, asked.land
-        goal = Goal(lambda frame: self._waypoints(asked.waypoints, frame), *terms)
+        goal = Goal(
+            lambda frame: self._waypoints(asked.waypoints, frame), *terms, reorder=asked.reorder
+        )
         try:
             _check(asked)
         except PlanningError as error:  # it still takes the last goal's place, so the drone stops
@@ -144,10 +193,8 @@ def _waypoint_at(pose: Pose) -> Waypoint:
 
 
 def _check(asked: Navigate.Goal) -> None:
-    check_waypoint_count(len(asked.waypoints))
+    check_waypoint_count(len(asked.waypoints) or asked.return_home)
     check_tolerance(asked.tolerance)
-    if asked.reorder:
-        raise InvalidRequest("reorder is not supported; give the waypoints in order")
 
 
 def _result(ending: Ending) -> Navigate.Result:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import enum
+import math
 from typing import NamedTuple, Protocol
 
 from grid_planner import Motion
 from offload_flight.pose_track import Fix
+
+LANDING_SPEED = 0.5  # m/s; no autopilot is slower by default
 
 
 class Manoeuvre(enum.IntEnum):
@@ -16,6 +19,7 @@ class Manoeuvre(enum.IntEnum):
     TAKE_CONTROL = 1  # from the pilot or another mode, and hover
     TAKE_OFF = 2  # arm, and climb to the setpoint
     LAND = 3
+    RELEASE = 4  # leave it hovering, to its own failsafes
 
 
 class Phase(enum.IntEnum):
@@ -46,6 +50,25 @@ class Order(NamedTuple):
     epoch: int  # the vehicle's own, as the supervisor last accepted it
 
 
+class Datum(NamedTuple):
+    """What turns an autopilot's latitude, longitude and altitude into a site's metres."""
+
+    latitude: float  # of the site's anchor
+    longitude: float
+    offset: float = 0.0  # metres, that are added to its altitude
+    is_known: bool = False  # that was measured, or given
+
+
+class Geography(NamedTuple):
+    """What an autopilot tells of itself on a site."""
+
+    datum: Datum | None = None  # that its positions are given by
+    standing: tuple[float, ...] = ()  # its latitude, longitude and altitude, while it is disarmed
+    # Its fence and rally points, as MAV_CMD, param1, latitude and longitude.
+    stored: tuple[tuple[float, ...], ...] = ()
+    ceiling: float = math.inf  # the z of its fence
+
+
 class VehicleState(NamedTuple):
     """What a vehicle tells the supervisor. The defaults are those of one that tells nothing."""
 
@@ -58,6 +81,7 @@ class VehicleState(NamedTuple):
     takeover: str = ""  # the last
     resets: int = 0  # jumps of its position, and moves of its origin
     reset: str = ""  # the last
+    geography: Geography = Geography()
 
     @property
     def epoch(self) -> int:

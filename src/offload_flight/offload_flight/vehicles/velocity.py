@@ -12,7 +12,7 @@ from grid_planner.trajectory.yaw import wrapped
 from offload_flight.polyline import Point
 from offload_flight.pose_track import as_measured
 from offload_flight.settings import LAG_SECONDS
-from offload_flight.vehicles.vehicle import Manoeuvre, Order, VehicleState
+from offload_flight.vehicles.vehicle import LANDING_SPEED, Manoeuvre, Order, VehicleState
 
 # These keep the loop stable when commands act half a second late, as on a starved computer or
 # over a radio. At twice the pull, the drone then swings ever wider.
@@ -21,7 +21,7 @@ _DAMPING = 0.4  # of the error in velocity
 
 
 class VelocityVehicle:
-    """Hands each command to `send`. It cannot arm, land or be taken over."""
+    """Hands each command to `send`. It cannot be armed, disarmed or taken over."""
 
     def __init__(self, send: Callable[[Point, float], object]) -> None:
         self._send = send
@@ -33,7 +33,9 @@ class VelocityVehicle:
     def obey(self, order: Order) -> None:
         """Lead the setpoint's velocity by the drone's lag, and pull toward its motion."""
         manoeuvre, setpoint, fix, rates, _ = order
-        if manoeuvre is not Manoeuvre.FLY:
+        if manoeuvre is Manoeuvre.LAND:
+            setpoint = setpoint._replace(velocity=(0.0, 0.0, -min(LANDING_SPEED, rates.descent)))
+        elif manoeuvre is not Manoeuvre.FLY:
             self.stop()
             return
         position, velocity, acceleration = np.array(setpoint[:3])

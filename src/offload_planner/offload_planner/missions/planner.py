@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from map_monitor.keeper import MapState
 from offload_core.backend import LOCAL, MAX_WAYPOINTS, Request
 from offload_core.cancellation import Cancellation
 from offload_core.codes import BadAnswer, InvalidRequest, LegFailed, NoWaypoints
-from offload_core.jobs import PathJob
+from offload_core.jobs import Job, PathJob
 from offload_planner.decision import Decision
 from offload_planner.dispatcher import MAX_ROUNDS, Dispatcher
 from offload_planner.hedged_request import Outcome
 from offload_planner.missions import assignment
 from offload_planner.missions.phypo import Phypo
 from offload_planner.missions.scheduler import LegScheduler, Solver
+from offload_planner.missions.tours import cheapest_order
 from offload_planner.prediction.predictor import Predictor
 from offload_planner.settings import DecisionSettings
 
@@ -43,6 +44,11 @@ class Mission(NamedTuple):
         routes = [leg.answer.result for leg in self.legs]
         points = np.vstack([routes[0].points[:1], *(route.points[1:] for route in routes)])
         return Route(points, sum(r.cost for r in routes), sum(r.expanded for r in routes))
+
+    @property
+    def stops(self) -> list[int]:
+        """For each waypoint, its index among the route's points."""
+        return [0, *accumulate(len(leg.answer.result.points) - 1 for leg in self.legs)]
 
     @property
     def planned_by(self) -> list[str]:
@@ -112,6 +118,46 @@ class MissionPlanner:
             if len(legs) == len(requests):
                 return Mission([legs[leg] for leg in range(len(requests))])
         raise NoPath("the map kept changing across the mission's path")
+
+    def order(
+        self,
+        waypoints: Sequence[Sequence[float]],
+        deadline: float,
+        urgent: bool = False,
+        cancel: Cancellation | None = None,
+        *,
+        keeps_last: bool = False,
+    ) -> list[int]:
+        """The waypoints' indices in their cheapest order, on the map without its sensed points.
+
+        The first stays first. The last stays last with `keeps_last`, or if it is the same point.
+        """
+        check_count(len(waypoints))
+        stop = cancel or Cancellation()
+        state = self._dispatcher.maps.current(deadline, stop)
+        is_closed = len(waypoints) > 2 and tuple(waypoints[0]) == tuple(waypoints[-1])
+        points = waypoints[: len(waypoints) - is_closed]
+        for index, point in enumerate(points[1:], 1):
+            try:
+                state.planner.check(points[0], point)
+            except PlanningError as error:
+                raise type(error)(f"from waypoint 0 to {index}: {error}") from None
+
+        def run(jobs: Sequence[Job]) -> list[Any]:
+            requests = {n: Request(job, deadline, urgent) for n, job in enumerate(jobs)}
+            try:
+                outcomes = dict(self._run(state, requests, stop))
+            except LegFailed as error:
+                raise error.cause from None
+            except TimedOut:
+                raise TimedOut("the waypoints could not be ordered in time") from None
+            if len(outcomes) < len(jobs):
+                raise NoPath("a search for the best order gave a wrong answer")
+            return [outcomes[n].answer.result for n in requests]
+
+        last = 0 if is_closed else len(points) - 1 if keeps_last else None
+        order = cheapest_order(state.planner, np.array(points), run, last)
+        return order + [len(points)] * is_closed
 
     def _run(
         self, state: MapState, requests: dict[int, Request], cancel: Cancellation

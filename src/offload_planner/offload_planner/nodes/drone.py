@@ -170,17 +170,19 @@ class Drone:
 
     def _fly(self, poses: Poses, clouds: CloudListener) -> SupervisorNode:
         assembly, deciding = self.assembly, self._settings[DecisionSettings]
-        paths = FlightPaths(assembly.dispatcher, deciding)
+        paths = FlightPaths(assembly.dispatcher, assembly.missions, deciding)
         self._stack.callback(paths.close)
         warm_up_trajectories()
-        world = World(poses.clock, assembly.maps, clouds.sensors, poses.fix, paths)
+        world = World(
+            poses.clock, assembly.maps, clouds.sensors, poses.fix, paths, plan_order=paths.order
+        )
         node = self._node("supervisor")
-        if self._linking.autopilot:
-            world = world._replace(
-                vehicle=VehicleListener(node, poses.clock, lambda: flight.wake())
-            )
+        vehicle = self._linking.autopilot and VehicleListener(node, poses.clock, assembly.maps)
+        world = world._replace(vehicle=vehicle) if vehicle else world
         terms = self._settings[FlightSettings], self._settings[MapSettings].map_frame, self._keep
         self.flight = flight = SupervisorNode(node, world, poses, *terms)
+        if vehicle:
+            vehicle.listen(flight.supervisor, flight.wake)
         flight.start()
         self._stack.callback(flight.close)
         watch_settings(self.node, self._settings, self._apply)

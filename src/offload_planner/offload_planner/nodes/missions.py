@@ -38,9 +38,13 @@ class MissionAction:
         began = time.monotonic()
         planned = self.workers.submit(lambda: self.plan(goal, began, cancel, tell), cancel)
         if goal.follow:
-            legs = mapped(planned, lambda done: _legs(done, time.monotonic() - began))
             flight = self._paths.flying()
-            flight.follow(goal.waypoints, legs, cancel, urgent=goal.urgent, first_is_start=True)
+            legs = mapped(planned, lambda done: _legs(done, time.monotonic() - began))
+
+            order = mapped(planned, lambda done: done.order) if goal.reorder else None
+            flight.follow(
+                goal.waypoints, legs, cancel, urgent=goal.urgent, first_is_start=True, ordered=order
+            )
         return mapped(planned, lambda done: self._result(done, began), lambda e: _failure(e, began))
 
     def plan(
@@ -59,6 +63,14 @@ class MissionAction:
         found = [poses.drone(state.frame)] if from_drone else []
         found += [poses.in_frame(each, state.frame) for each in goal.waypoints]
         start, *ends = map(messages.point_of, found)
+        order = list(range(len(found)))
+        if goal.reorder:
+            top = self._paths.flying().take_off(state, start, ends) if goal.follow else start
+            is_closed = ends[-1] == start
+            order = self._missions.order(
+                [top, *ends], deadline, goal.urgent, cancel, keeps_last=is_closed
+            )
+            found, ends = [found[n] for n in order], [ends[n - 1] for n in order[1:]]
         top = self._paths.flying().take_off(state, start, ends) if goal.follow else start
         feedback, told = PlanMission.Feedback(legs=len(ends)), -math.inf
 
@@ -75,7 +87,10 @@ class MissionAction:
 
         mission = self._missions.plan([top, *ends], deadline, goal.urgent, cancel, on_progress)
         points = from_start(start, mission.route.points)
-        return Planned(state.frame, points, found[-1].orientation, ends[-1], list(mission.legs))
+        _, *inner, last = mission.stops
+        stops = [0, *(index + len(points) - 1 - last for index in (*inner, last))]
+        legs = list(mission.legs)
+        return Planned(state.frame, points, found[-1].orientation, ends[-1], legs, order, stops)
 
     def _result(self, planned: Planned, began: float) -> PlanMission.Result:
         return PlanMission.Result(
@@ -83,6 +98,8 @@ class MissionAction:
             cost=sum(leg.answer.result.cost for leg in planned.legs),
             planned_by=[leg.planned_by for leg in planned.legs],
             planning_time=messages.duration(time.monotonic() - began),
+            order=planned.order,
+            stops=planned.stops,
         )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -40,6 +41,8 @@ class Planned(NamedTuple):
     orientation: Quaternion  # at the goal
     goal: Point
     legs: list[Outcome]
+    order: Sequence[int] = ()  # of a mission's waypoints
+    stops: Sequence[int] = ()  # their indices among the points
 
     def path(self, poses: Poses, points: Array | None = None) -> Path:
         """Its points, or others, as a message."""

@@ -115,7 +115,7 @@ class Predictor:
         with self._lock:
             for pace in self._learned.paces.values():
                 pace.age()
-            for prepared, answer in answers.items():
+            for prepared, answer in answers.items() if effort.is_search else ():
                 model = self._learned.prepared if prepared else self._learned.plain
                 model.learn(effort, answer.result.expanded)
             for attempt in attempts:

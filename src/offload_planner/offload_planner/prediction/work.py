@@ -63,6 +63,8 @@ class WorkModel(msgspec.Struct):
 
     def predict(self, effort: Effort) -> Work:
         """The work that a search of that estimate will take."""
+        if not effort.is_search:
+            return Work(effort.cells + overhead(effort), self.noise)
         work, share, inputs = _inputs(effort, fixed := overhead(effort))
         amount = work * math.exp(min(max(_dot(self.weights, inputs), -9.0), 9.0))
         stddev = share * math.sqrt(self.noise**2 + abs(self.covariance[0][0]))

@@ -44,6 +44,9 @@ class Row(NamedTuple):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's flags."""
     parser.add_argument("map", metavar="MAP", nargs="?", help="By default, a generated city")
+    parser.add_argument(
+        "--site", action="store_true", help="Generate hills and no-fly zones instead"
+    )
     parser.add_argument("--png", metavar="FILE", type=Path, default=Path("offload-demo.png"))
     parser.add_argument(
         "--slowdown",
@@ -64,14 +67,15 @@ def run(arguments: argparse.Namespace) -> int:
     """Plan requests over a changing emulated link, and print where each one ran."""
     console = Console(highlight=False, soft_wrap=True, markup=False)
     trace = Trace(arguments.trace) if arguments.trace else None
-    grid = load_map(arguments.map) if arguments.map else generated.city(seed=arguments.seed)
+    generate = generated.valley if arguments.site else generated.city
+    grid = load_map(arguments.map) if arguments.map else generate(seed=arguments.seed)
     planning = read_settings(arguments, PlannerSettings())
     deciding = read_settings(arguments, DecisionSettings())
     requests = iter(
         generated.mixed_requests(Planner(grid, planning), sum(s[2] for s in SPELLS), arguments.seed)
     )
     console.print(
-        f"{arguments.map or 'A generated city'}: {grid}. Policy: {deciding.policy}.\n"
+        f"{arguments.map or 'A generated map'}: {grid}. Policy: {deciding.policy}.\n"
         "The ROS nodes, the Zenoh link and the server's process are real.\n"
         f"Emulated: the link's delay, loss and rate, and a drone {arguments.slowdown:g}× slower "
         "than the server.\nEach request is also sent to each side alone, for comparison.\n"

@@ -9,23 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from grid_planner import InvalidMap, Planner, PlannerSettings, Site, load_map
+from grid_planner import Planner, PlannerSettings, Site, load_map
 from grid_planner.compiled import Array
 from offload_flight.settings import AutopilotSettings, FlightSettings
-from offload_planner.missions.planner import check_count
+from offload_planner.missions.visits import Visit
 from offload_planner.process import wait_for_signal
 from offload_planner.settings import DecisionSettings
+from offload_tools import routes
 from offload_tools.emulation import generated
-from offload_tools.flags import add_route, add_settings, between, read_route, read_settings
+from offload_tools.flags import add_settings, between, read_settings
 from offload_tools.sim import scenario
 from offload_tools.sim.animation import save_animation
 from offload_tools.sim.flight import Options, Record, Simulation
 from offload_tools.sim.gazebo import find_gazebo
 
-_HEIGHT, _HEIGHT_BY_GPS = (
-    1.5,
-    2.4,
-)  # metres; the ground that the lidar sees counts toward the margin
+# Metres. The ground that the lidar sees counts toward the margin.
+_HEIGHT, _HEIGHT_BY_GPS = 1.5, 2.4
 _TAKING_OFF = FlightSettings(takeoff_height=_HEIGHT_BY_GPS)
 _CITY_SIDE, _CITY_RESOLUTION = 1200, 0.05
 # Room for the hull, and for the drone to stray a little from its path.
@@ -37,7 +36,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's flags."""
     parser.add_argument("map", metavar="MAP", nargs="?", help="By default, a generated city")
     parser.add_argument("--3d", dest="voxels", action="store_true", help="Make that city of voxels")
-    add_route(parser)
+    routes.add_route(parser)
+    parser.add_argument("--reorder", action="store_true", help="Visit waypoints in the best order")
+    parser.add_argument(
+        "--endurance",
+        metavar="MINUTES",
+        type=between(0.1, 1e4),
+        default=0.0,
+        help="Give Gazebo's drone a battery that lasts this long",
+    )
     parser.add_argument(
         "--seed", type=between(0, 2**32), default=0, help="Of the city and the route"
     )
@@ -83,15 +90,24 @@ def run(arguments: argparse.Namespace) -> int:
         known = generated.voxel_city(seed=arguments.seed)
     else:
         known = generated.city(_CITY_SIDE, arguments.seed, _CITY_RESOLUTION)
-    if isinstance(known, Site):
-        raise InvalidMap("a site cannot be simulated; give a flat or a voxel map")
     planner = Planner(known, options.planning)
-    given = arguments.start or arguments.goal or arguments.waypoints
-    route = read_route(arguments) if given else scenario.drawn_waypoints(planner, arguments.seed)
-    waypoints = scenario.at_height(known, route, _HEIGHT_BY_GPS if linking.autopilot else _HEIGHT)
-    check_count(len(waypoints))
+    if routes.given(arguments):
+        visits = routes.placed(routes.read_route(arguments), known)
+    else:
+        visits = [
+            Visit(tuple(point)) for point in scenario.drawn_waypoints(planner, arguments.seed)
+        ]
+    height = _HEIGHT_BY_GPS if linking.autopilot else _HEIGHT
+    waypoints = scenario.at_height(known, [visit.point for visit in visits], height)
+    visits = [visit._replace(point=point) for visit, point in zip(visits, waypoints, strict=True)]
     real = scenario.with_surprise(planner, waypoints) if arguments.obstacle else known
-    walk = scenario.walk_across(planner.for_grid(real), waypoints) if arguments.walker else None
+    has_walker = arguments.walker and not isinstance(known, Site)  # nobody walks that high
+    walk = scenario.walk_across(planner.for_grid(real), waypoints) if has_walker else None
+    route = (
+        scenario.path_through(planner, waypoints)
+        if isinstance(known, Site)
+        else np.array(waypoints)
+    )
 
     def announce(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
@@ -99,8 +115,8 @@ def run(arguments: argparse.Namespace) -> int:
     doing = f"Connecting to {linking.autopilot}" if linking.autopilot else "Starting Gazebo"
     announce(f"{doing}. Emulated: the link, and a CPU {arguments.slowdown:g}× slower.")
     logging.getLogger().setLevel(logging.ERROR)
-    with Simulation(known, real, waypoints[0], walk, options) as simulation:
-        record = simulation.fly(waypoints[1:], announce)
+    with Simulation(known, real, route, walk, options) as simulation:
+        record = simulation.fly(visits[1:], announce)
         _print(record, len(waypoints) - 1, as_json=arguments.json)
         if arguments.stay:
             wait_for_signal()
@@ -121,7 +137,12 @@ def _print(record: Record, waypoints: int, *, as_json: bool) -> None:
         "rms_error_m": round(math.sqrt(np.mean(np.square(record.strays))), 3),
         "max_error_m": round(max(record.strays), 3),
         "max_height_m": round(record.track[:, 3].max(), 2),
+        "end": record.track[-1, 1:].round(2).tolist(),
     }
+    if waypoints > 1:
+        result["stops"] = [each._asdict() for each in record.stops]
+    if not math.isnan(record.charge):
+        result["battery"] = round(record.charge, 3)
     print(
         json.dumps(result) if as_json else "\n".join(f"{k}: {v}" for k, v in result.items()),
         flush=True,

@@ -8,10 +8,12 @@ import math
 import numpy as np
 from PIL import Image
 
-from grid_planner import Grid, NoPath, Planner
+from grid_planner import Grid, NoPath, Planner, Site
 from grid_planner.compiled import Array
 from grid_planner.maps.clearance import BLOCKED
+from grid_planner.sites.geodesy import Anchor
 from grid_planner.sites.planner import SitePlanner
+from grid_planner.sites.zones import Zone
 
 Point = tuple[float, ...]
 
@@ -66,6 +68,22 @@ def countryside(side: int = 2000, seed: int = 0, resolution: float = 0.1) -> Gri
     cells[_smooth_noise(rng, side, 80) > 0.85] = 100
     cells[rng.random(cells.shape, np.float32) < 0.0003] = 100
     return Grid(cells, resolution)
+
+
+def valley(side: int = 600, seed: int = 0, resolution: float = 5.0) -> Site:
+    """Hills with some woods and masts on them, and three no-fly zones. It lies on no real land."""
+    rng, half = np.random.default_rng(seed), side * resolution / 2
+    ground = sum(_smooth_noise(rng, side, round(m / resolution)) * m / 5 for m in (1500, 400, 100))
+    cover = 20.0 * (_smooth_noise(rng, side, round(150 / resolution)) > 0.75)
+    cover[rng.random(cover.shape) < 2e-4] = 80.0
+    rim = np.exp(1j * np.linspace(0, math.tau, 24, endpoint=False))
+    rings = (half * (complex(*rng.uniform(-0.6, 0.6, 2)) + 0.15 * rim) for _ in range(3))
+    zones = [
+        Zone(f"zone {number}", (tuple(zip(ring.real.tolist(), ring.imag.tolist(), strict=True)),))
+        for number, ring in enumerate(rings, 1)
+    ]
+    terms = np.asarray(ground), resolution, (-half, -half), Anchor(0.0, 0.0)
+    return Site.of_heights(*terms, surface=ground + cover, is_known=True, zones=zones)
 
 
 def random_requests(

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from nav_msgs.msg import OccupancyGrid
 
 from cloud_bridge.settings import LinkSettings
-from grid_planner import Grid, Planner, PlannerSettings, warm_up
+from grid_planner import Grid, Planner, PlannerSettings, Site, warm_up
 from grid_planner.settings import Settings
+from grid_planner.warming import warm_up_sites
 from offload_core.backend import ServerStatus
 from offload_core.codes import NoMap, ServerUnreachable
 from offload_core.futures import wait_until
@@ -86,11 +87,15 @@ class RiggedDrone(contextlib.ExitStack):
             self._maps.publish(message := messages.occupancy_grid(grid, "map"))
             grid = messages.grid_of(message)
         else:  # as `--map` does: no topic carries every voxel map
+            if isinstance(grid, Site):
+                warm_up_sites()
             maps.set(grid)
 
         def has_arrived() -> bool:
             with contextlib.suppress(NoMap):
-                return maps.current().planner.grid.content_hash == grid.content_hash
+                return (
+                    not grid.flat or maps.current().planner.grid.content_hash == grid.content_hash
+                )
             return False
 
         if not wait_until(has_arrived, _SETTLE_SECONDS):

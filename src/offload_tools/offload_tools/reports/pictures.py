@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
@@ -15,7 +17,7 @@ from map_monitor.thumbnail import thumbnail
 from offload_planner.colours import colour_of
 from offload_tools.reports.site_pictures import draw_profile, draw_site
 
-_MAX_PIXELS = 1200
+_MAX_PIXELS, _MOST_MARKS = 1200, 300
 
 
 def draw_map(axes: Axes, grid: Grid) -> None:
@@ -51,6 +53,27 @@ def paths_figure(grid: Grid, paths: Sequence[tuple[str, Array]]) -> Figure:
     return figure
 
 
-def save_paths(grid: Grid, paths: Sequence[tuple[str, Array]], file: Path) -> None:
-    """Write `paths_figure` as a PNG file."""
-    paths_figure(grid, paths).savefig(file, format="png", dpi=120, bbox_inches="tight")
+def save_paths(
+    grid: Grid,
+    paths: Sequence[tuple[str, Array]],
+    file: Path,
+    stops: Mapping[int, Sequence[float]] | None = None,
+) -> None:
+    """Write `paths_figure` as a PNG file, with a mission's `stops` by their numbers."""
+    figure = paths_figure(grid, paths)
+    if stops:
+        _draw_stops(figure.axes[0], [points for _, points in paths], stops)
+    figure.savefig(file, format="png", dpi=120, bbox_inches="tight")
+
+
+def _draw_stops(axes: Axes, legs: list[Array], stops: Mapping[int, Sequence[float]]) -> None:
+    """An arrow on each leg's longest line gives its direction, and a star the start."""
+    axes.plot(*legs[0][0, :2], "*", color="limegreen", markersize=16, markeredgecolor="black")
+    for points in legs[:: math.ceil(len(legs) / _MOST_MARKS)]:
+        moves = np.diff(points[:, :2], axis=0)
+        longest = int(np.hypot(*moves.T).argmax())
+        tail, head = (points[longest, :2] + share * moves[longest] for share in (0.5, 0.51))
+        axes.annotate("", head, tail, arrowprops={"arrowstyle": "-|>", "color": "black"})
+    for number, (x, y, *_) in list(stops.items())[:: math.ceil(len(stops) / _MOST_MARKS)]:
+        text = "start" if (x, y) == tuple(legs[0][0, :2]) else str(number)
+        axes.annotate(text, (x, y), (4, 4), textcoords="offset points", fontsize=7, color="navy")

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 
-from grid_planner import Grid
+from grid_planner import Grid, Site
 from offload_planner.colours import colour_of
 from offload_tools.reports.pictures import draw_map
 from offload_tools.sim.flight import Record
@@ -22,7 +22,10 @@ def save_animation(record: Record, known: Grid, real: Grid, file: Path) -> None:
     track = record.track
     axes = figure.subplots()
     draw_map(axes, known)
-    *_, rows, columns = np.nonzero(known.cells != real.cells)
+    if isinstance(real, Site):
+        columns, rows, _ = real.occupied.T
+    else:
+        *_, rows, columns = np.nonzero(known.cells != real.cells)
     if len(rows):
         unmapped = np.transpose(
             [known.to_metres(x + 0.5, y + 0.5) for x, y in set(zip(columns, rows, strict=True))]

@@ -14,18 +14,22 @@ import numpy as np
 from offload_interfaces.action import Navigate
 from offload_interfaces.msg import Waypoint
 
-from grid_planner import Grid, PlannerSettings, TimedOut
+from grid_planner import Grid, PlannerSettings, Site, TimedOut
 from grid_planner.compiled import Array
+from grid_planner.trajectory.yaw import wrapped
 from map_monitor.settings import SensorSettings
 from offload_core.codes import error_for
 from offload_core.ros import messages
+from offload_core.transforms import yaw_of
 from offload_flight.goal import Leg, Plan, State, Status
 from offload_flight.polyline import point_of
 from offload_flight.settings import AutopilotSettings, FlightSettings
+from offload_planner.missions.visits import Visit
 from offload_planner.nodes.follower_process import FollowerProcess
 from offload_planner.settings import DecisionSettings
 from offload_tools.emulation.emulated_link import DEAD, Conditions
 from offload_tools.emulation.rig import Rig, RiggedDrone
+from offload_tools.sim.battery import DrainingBattery
 from offload_tools.sim.gazebo import Gazebo, find_gazebo
 from offload_tools.sim.simulator import Simulator
 from offload_tools.sim.solids import Solids
@@ -34,6 +38,7 @@ from offload_tools.sim.world import HULL_RADIUS, LIDAR_FRAME, LIDAR_POSE, write_
 
 LINK = Conditions(20, 0, 50)
 _OUTAGE = (0.2, 0.5)  # the stretch of the flight's length over which the link is dead
+_UNDER_WAY = State.PLANNING, State.FLYING, State.WAITING
 _TOUCHING = 0.01
 _LIDAR = SensorSettings(sensor_frame=LIDAR_FRAME, sensor_pose=LIDAR_POSE, require_sensor=True)
 _START_SECONDS = 120.0
@@ -52,6 +57,16 @@ class Options(NamedTuple):
     headless: bool
     outage: bool
     namespace: str
+    reorder: bool
+    endurance: float  # minutes that a full battery lasts; 0 is no battery
+
+
+class Arrival(NamedTuple):
+    """How far the drone truly was from a waypoint that it said it had reached."""
+
+    name: str
+    metres: float
+    degrees: float | None  # from the yaw, if it has one
 
 
 class Record(NamedTuple):
@@ -65,28 +80,35 @@ class Record(NamedTuple):
     reason: str
     min_clearance: float  # between the hull and any obstacle, mapped or not
     strays: list[float]  # metres from the true position to the trajectory, now and then
+    stops: list[Arrival]
+    charge: float  # of the simulated battery at the end; NaN if there is none
 
 
 class Simulation(contextlib.ExitStack):
     """One drone, in Gazebo or its autopilot's simulator, with its server and link.
 
-    The drone knows `known`, and flies in `real`, where someone takes the `walk`.
+    The drone knows `known`, and flies in `real`, where someone takes the `walk`. It begins where
+    the `route` does, which is the one that it is expected to take.
     """
 
     def __init__(
         self,
         known: Grid,
         real: Grid,
-        start: Sequence[float],
+        route: Array,
         walk: tuple[Array, Array] | None,
         options: Options,
     ) -> None:
         super().__init__()
         self._options = options
-        self._solids = Solids(real, options.planning.occupied_threshold)
+        self._solids, start = (
+            Solids(real, options.planning.occupied_threshold, route),
+            route[0].tolist(),
+        )
         self._legs: list[tuple[float, Leg]] = []
         self._outage: list[float] = []
         self._strays: list[float] = []
+        self._stops: list[Arrival] = []
         self._ground = -math.inf  # that an autopilot takes off from, and that is no obstacle
         with contextlib.ExitStack() as stack:
             self._rig = stack.enter_context(Rig(LINK))
@@ -112,9 +134,11 @@ class Simulation(contextlib.ExitStack):
                 from offload_tools.sim.sitl import Sitl  # late, as it needs an extra
 
                 self._ground = self._solids.ground_under(start)
-                pad = *start[:2], self._ground
-                self._simulator = Sitl(node, follower.autopilot, self._solids, pad, walker)
+                pad, site = (*start[:2], self._ground), real if isinstance(real, Site) else None
+                self._simulator = Sitl(node, follower.autopilot, self._solids, pad, walker, site)
             stack.callback(self._simulator.close)
+            self._battery = DrainingBattery(node, 60 * options.endurance * (not follower.autopilot))
+            node.create_subscription(Waypoint, "waypoint_reached", self._on_reached, 256)
             flying = options.flying.in_effect(
                 has_autopilot=bool(follower.autopilot), sight=math.inf
             )
@@ -129,17 +153,20 @@ class Simulation(contextlib.ExitStack):
                 time.sleep(0.05)
             self.push(stack.pop_all())
 
-    def fly(
-        self, waypoints: Sequence[Sequence[float]], announce: Callable[[str], object]
-    ) -> Record:
+    def fly(self, visits: Sequence[Visit], announce: Callable[[str], object]) -> Record:
         """Fly from where the drone is, through the waypoints, and return the record."""
-        poses = [Waypoint(pose=messages.pose_stamped(point, "")) for point in waypoints]
+        poses, waypoints = list(map(_waypoint, visits)), [visit.point for visit in visits]
         # An autopilot's simulator has level ground, so it can only land at the height it left.
         lands = math.isclose(self._solids.ground_under(waypoints[-1]), self._ground, abs_tol=0.01)
-        goal = Navigate.Goal(waypoints=poses, take_off=True, land=lands)
+        goal = Navigate.Goal(
+            waypoints=poses, take_off=True, land=lands, reorder=self._options.reorder
+        )
         ended = self._drone.client.action("navigate", Navigate).send(goal)
         began, news = self._now, self._news()
-        while not ended.done() and self._clearance(self._simulator.track[-1]) > _TOUCHING:
+        # A flight that the battery ends is followed by the one home.
+        while (not ended.done() or self._supervisor.status.state in _UNDER_WAY) and self._clearance(
+            self._simulator.track[-1]
+        ) > _TOUCHING:
             time.sleep(0.02)
             self._simulator.check()
             if (
@@ -147,6 +174,7 @@ class Simulation(contextlib.ExitStack):
             ).state is State.PAUSED and self._ground > -math.inf:
                 self._supervisor.stop(status.reason.partition(";")[0])  # nobody is here to resume
             self._walker.step(self._position)
+            self._battery.drain(self._now - began)
             if setpoint := self._drone.drone.flight.outputs.trajectories.setpoint:
                 self._strays.append(setpoint.errors(point_of(self._position))[1])
             for text in next(news):
@@ -167,7 +195,16 @@ class Simulation(contextlib.ExitStack):
             reason,
             min(map(self._clearance, track.tolist())),
         )
-        return Record(track, walker, list(self._legs), (down, back), *ending, self._strays or [0.0])
+        return Record(
+            track,
+            walker,
+            list(self._legs),
+            (down, back),
+            *ending,
+            self._strays or [0.0],
+            self._stops,
+            self._battery.charge,
+        )
 
     def _is_ready(self) -> bool:
         track = self._simulator.track
@@ -205,9 +242,23 @@ class Simulation(contextlib.ExitStack):
                 news.append(f"the link is {'back' if step else 'down'}")
             yield news
 
+    def _on_reached(self, reached: Waypoint) -> None:
+        pose, degrees = reached.pose.pose, None
+        if reached.use_yaw:
+            wanted = yaw_of(messages.quaternion_of(pose.orientation))
+            degrees = math.degrees(abs(wrapped(wanted - self._simulator.yaw)))
+        apart = math.dist(messages.point_of(pose), self._position)
+        self._stops.append(Arrival(reached.name, apart, degrees))
+
     def _on_plan(self, plan: Plan | None) -> None:
         if plan and plan.leg and not (self._legs and self._legs[-1][1] is plan.leg):
             self._legs.append((self._now, plan.leg))
+
+
+def _waypoint(visit: Visit) -> Waypoint:
+    pose, half = messages.pose_stamped(visit.point, ""), (visit.yaw or 0.0) / 2
+    pose.pose.orientation = messages.quaternion((0.0, 0.0, math.sin(half), math.cos(half)))
+    return Waypoint(pose=pose, use_yaw=visit.yaw is not None, dwell=visit.dwell, name=visit.name)
 
 
 def _gist(status: Status) -> str:

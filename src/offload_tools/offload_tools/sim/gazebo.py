@@ -25,6 +25,7 @@ from std_msgs.msg import Header
 
 from grid_planner import PlanningError
 from offload_core.ros import messages
+from offload_core.transforms import yaw_of
 from offload_tools.sim.world import LIDAR_FRAME
 
 DEFAULT_PREFIX = "~/.local/share/offload-planner/gazebo"
@@ -63,6 +64,7 @@ class Gazebo:
         self.track: list[tuple[float, ...]] = []  # simulated time, x, y, z
         self.walker_track: list[tuple[float, ...]] = []
         self.has_scanned = threading.Event()
+        self.yaw = 0.0
         self.log = world.with_suffix(".log")
         self._clock = node.create_publisher(Clock, "clock", 1)
         self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
@@ -145,6 +147,7 @@ class Gazebo:
             if kind == "walker":
                 self.walker_track.append((seconds, *position))
                 continue
+            self.yaw = yaw_of(turn)
             self.track.append((seconds, *position))
             odometry = Odometry(header=header, child_frame_id="base_link")
             odometry.pose.pose.position = messages.point(position)

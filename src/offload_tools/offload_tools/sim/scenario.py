@@ -8,19 +8,22 @@ from itertools import pairwise
 
 import numpy as np
 
-from grid_planner import Grid, NoPath, Planner
+from grid_planner import Grid, NoPath, Planner, Site
 from grid_planner.compiled import Array
 from grid_planner.route import densified
 from offload_tools.emulation import generated
 
 _SURPRISE_SIDE, _SURPRISE_GAP = 1.0, 3.0  # metres across, and from any waypoint
 _LONGEST_WALK, _ROOMY_WALK = 2.5, 1.5  # metres, either side of the path
+_OVER_SITE = 100.0  # metres
 _LONGEST_DRAWN, _SPARE_ROOM = 30.0, 0.1
 
 
 def drawn_waypoints(planner: Planner, seed: int) -> list[Sequence[float]]:
     """A start and a goal in the open, about as far apart as a short flight."""
     grid = planner.grid
+    if isinstance(grid, Site):
+        return list(generated.random_requests(planner, 1, seed, _OVER_SITE / 2, _OVER_SITE)[0])
     roomy = planner.settings.changed({"robot_radius": 2 * planner.settings.robot_radius + 0.1})
     far = min(_LONGEST_DRAWN, 0.7 * grid.resolution * max(grid.width, grid.height))
     if not grid.flat:
@@ -36,14 +39,21 @@ def drawn_waypoints(planner: Planner, seed: int) -> list[Sequence[float]]:
 def at_height(
     grid: Grid, waypoints: Sequence[Sequence[float]], height: float
 ) -> list[tuple[float, ...]]:
-    """The waypoints, with that height above the map's origin for any that has no z."""
-    return [(*point, grid.origin[2] + height)[:3] for point in waypoints]
+    """The waypoints, that high above the map's origin if they have no z, or a site at least."""
+    if not isinstance(grid, Site):
+        return [(*point, grid.origin[2] + height)[:3] for point in waypoints]
+    columns = [grid.cell_under((*point[:2], grid.origin[2])) for point in waypoints]
+    tops = [float(grid.surface(cell[::-1])) if cell else -math.inf for cell in columns]
+    return [
+        (*point[:2], max((*point[2:], top + height)))
+        for point, top in zip(waypoints, tops, strict=True)
+    ]
 
 
 def with_surprise(planner: Planner, waypoints: Sequence[Sequence[float]]) -> Grid:
     """The map with a pillar across the path, near its middle, where a way round remains."""
     grid = planner.grid
-    path = _path(planner, waypoints)
+    path = path_through(planner, waypoints)
     # Lidar hits can thicken a wall by a cell, which would close a way that only just fits.
     radius = planner.settings.robot_radius + _SPARE_ROOM
     roomy = Planner(grid, planner.settings, robot_radius=radius)
@@ -60,7 +70,7 @@ def walk_across(
     planner: Planner, waypoints: Sequence[Sequence[float]]
 ) -> tuple[Array, Array] | None:
     """The two ends of a walk that crosses the path, early on; None if the route is too short."""
-    path = _path(planner, waypoints)
+    path = path_through(planner, waypoints)
     ends = np.array([point[:2] for point in waypoints])
     options = []
     for index in range(len(path) - 1):
@@ -79,7 +89,8 @@ def walk_across(
     return max(options, key=lambda option: option[0])[1] if options else None
 
 
-def _path(planner: Planner, waypoints: Sequence[Sequence[float]]) -> Array:
+def path_through(planner: Planner, waypoints: Sequence[Sequence[float]]) -> Array:
+    """Points along the path that the drone is expected to take."""
     legs = (planner.plan(*leg, shorten=True).points for leg in pairwise(waypoints))
     return np.vstack([densified(points, 0.5) for points in legs])
 

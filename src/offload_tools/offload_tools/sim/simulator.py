@@ -12,6 +12,7 @@ class Simulator(Protocol):
 
     track: list[tuple[float, ...]]
     walker_track: list[tuple[float, ...]]
+    yaw: float  # its true one, now
     has_scanned: threading.Event
 
     def check(self) -> None:

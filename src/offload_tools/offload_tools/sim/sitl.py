@@ -14,7 +14,9 @@ from rosgraph_msgs.msg import Clock
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import PointCloud2
 
+from grid_planner import Site
 from grid_planner.compiled import Array
+from grid_planner.sites.geodesy import Anchor
 from offload_core.codes import VehicleFault
 from offload_core.futures import wait_until
 from offload_core.ros import messages
@@ -28,7 +30,7 @@ from offload_tools.sim.world import LIDAR_FRAME, LIDAR_POSE, WALKER_HEIGHT, WALK
 _TRUTHS = "SIM_STATE", "HIL_STATE_QUATERNION"  # ArduPilot's and PX4's; no real vehicle sends them
 _RATE, _SCAN_PERIOD = 50, 0.1
 _CONNECT_SECONDS, _PROOF_SECONDS, _READY_SECONDS, _LOST_SECONDS = 10.0, 4.0, 120.0, 10.0
-_EQUATOR, _FLATTENING = 6_378_137.0, 1 / 298.257223563  # of WGS 84
+_AT_START = 3.0  # metres
 _MOUNT = mount_of(LIDAR_POSE)
 
 
@@ -45,6 +47,7 @@ class Sitl:
         solids: Solids,
         start: Sequence[float],
         walker: Sequence[float] | None,
+        site: Site | None,
     ) -> None:
         self.track: list[tuple[float, ...]] = []  # simulated time, x, y, z
         self.walker_track: list[tuple[float, ...]] = []
@@ -56,6 +59,7 @@ class Sitl:
         self._seconds, self._scanned, self._heard = 0.0, -math.inf, -math.inf
         self._truth: tuple[Array, Rotation] | None = None
         self._anchor: Array | None = None
+        self._site, self.yaw = site, 0.0
         lidar.scan(solids.boxes, self._start, Rotation.identity())  # it may have to compile
         autopilot.link.listeners.insert(0, self._on_message)
         self._wait_until_ready()
@@ -91,9 +95,24 @@ class Sitl:
         if vehicle.telemetry.is_armed:
             raise VehicleFault("the simulated vehicle is armed; land it first, or restart it")
         link.request("ATTITUDE", _RATE)  # it drives the clock
-        x, y, z = (self._start - LocalFrame().to_map(vehicle.telemetry.position)).tolist()
         self._scanned = self._seconds + 1.0  # by then the drone believes its new place
-        vehicle.frame, self._anchor = LocalFrame((x, y, z)), self._truth[0]
+        if self._site is None:
+            x, y, z = (self._start - LocalFrame().to_map(vehicle.telemetry.position)).tolist()
+            vehicle.georeference.frame = LocalFrame((x, y, z))
+        else:
+            self._stand_on(self._site, *self._truth[0][:2])
+        self._anchor = self._truth[0]
+
+    def _stand_on(self, site: Site, latitude: float, longitude: float) -> None:
+        """A site has a place on Earth, so the simulator must have been started there."""
+        here = site.from_geographic(latitude, longitude)
+        if not math.dist(here[:2], self._start[:2]) <= _AT_START:
+            wanted = site.to_geographic(np.array([self._start]))[0]
+            raise VehicleFault(
+                f"the simulated vehicle stands at {latitude:.6f}, {longitude:.6f}; start it where "
+                "the route does, at {:.6f}, {:.6f}, {:.1f} m".format(*wanted)
+            )
+        self._start = here
 
     def _on_message(self, message: Any) -> None:
         kind = message.get_type()
@@ -103,9 +122,16 @@ class Sitl:
         elif kind in _TRUTHS:
             self._truth, self._heard = _truth_of(message), time.monotonic()
             if self._anchor is not None:
-                self._move(self._start + _metres(self._anchor, self._truth[0]), self._truth[1])
+                self._move(self._placed(self._anchor, self._truth[0]), self._truth[1])
+
+    def _placed(self, first: Array, place: Array) -> Array:
+        """The point on the map for a latitude, longitude and altitude, given those at the start."""
+        anchor = self._site.anchor if self._site else Anchor(*first[:2])
+        across = np.subtract(anchor.to_local(*place[:2]), anchor.to_local(*first[:2]))
+        return self._start + np.append(across, place[2] - first[2])
 
     def _move(self, position: Array, attitude: Rotation) -> None:
+        self.yaw = float(attitude.as_euler("xyz")[2])
         seconds = self._seconds - self.track[-1][0] if self.track else 0.0
         self.track.append((self._seconds, *position.tolist()))
         if self._walker is not None:
@@ -131,21 +157,11 @@ class Sitl:
 
 
 def _truth_of(message: Any) -> tuple[Array, Rotation]:
-    """Latitude and longitude in radians, and height; and the attitude, with x east and z up."""
+    """Latitude and longitude in degrees, and height; and the attitude, with x east and z up."""
     if message.get_type() == "SIM_STATE":
         degrees, height = (message.lat_int / 1e7, message.lon_int / 1e7), message.alt
         angles = message.roll, message.pitch, message.yaw
     else:
         degrees, height = (message.lat / 1e7, message.lon / 1e7), message.alt / 1e3
         angles = Rotation.from_quat(np.roll(message.attitude_quaternion, -1)).as_euler("xyz")
-    return np.array([*np.radians(degrees), height]), LocalFrame().attitude(*angles)
-
-
-def _metres(anchor: Array, place: Array) -> Array:
-    """East, north and up, between two places that are near each other."""
-    squared = _FLATTENING * (2 - _FLATTENING)
-    bulge = 1 - squared * math.sin(anchor[0]) ** 2
-    across = _EQUATOR / math.sqrt(bulge)
-    north, east, up = place - anchor
-    east = math.remainder(east, math.tau) * across * math.cos(anchor[0])
-    return np.array([east, north * across * (1 - squared) / bulge, up])
+    return np.array([*degrees, height]), LocalFrame().attitude(*angles)

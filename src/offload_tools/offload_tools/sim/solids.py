@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
-from grid_planner import Grid
+from grid_planner import Grid, Site
 from grid_planner.compiled import Array
+from grid_planner.route import densified
+from grid_planner.sites.site import COVER, KIND, NO_DATA, STEP
+from grid_planner.sites.validator import LOW_COVER
 
 WALL_HEIGHT = 3.0  # of a flat map's obstacles, above its origin
+_NEAR_ROUTE = 60.0  # metres
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 _FACES = np.array(
     [[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]]
@@ -21,12 +27,10 @@ _NORMALS = np.array([[-1, 0, 0], [1, 0, 0], [0, -1, 0], [0, 1, 0], [0, 0, -1], [
 class Solids:
     """A map's obstacles, as few boxes."""
 
-    def __init__(self, grid: Grid, threshold: int) -> None:
+    def __init__(self, grid: Grid, threshold: int, route: Array) -> None:
+        """Of a site, it has only what lies near the `route`."""
         self._grid, self.yaw = grid, grid.yaw
-        solid = (grid.cells >= threshold).reshape(-1, grid.height, grid.width)
-        z, y, x = np.nonzero(np.diff(solid, axis=2, prepend=False, append=False))
-        low = np.column_stack([x[::2], y[::2], z[::2]])
-        boxes = np.stack([low, np.column_stack([x[1::2], y[::2] + 1, z[::2] + 1])], axis=1)
+        boxes = _of_site(grid, route) if isinstance(grid, Site) else _of_cells(grid, threshold)
         tall = WALL_HEIGHT if grid.flat else grid.resolution
         # Metres from the map's origin, along its own axes: [box, low or high, axis].
         self.boxes = _merged(_merged(boxes, 1), 2) * np.array(
@@ -62,6 +66,28 @@ class Solids:
         ):
             lines.append("f " + " ".join(f"{first + corner}//{normal}" for corner in face))
         return "\n".join(lines) + "\n"
+
+
+def _of_cells(grid: Grid, threshold: int) -> Array:
+    solid = (grid.cells >= threshold).reshape(-1, grid.height, grid.width)
+    z, y, x = np.nonzero(np.diff(solid, axis=2, prepend=False, append=False))
+    low = np.column_stack([x[::2], y[::2], z[::2]])
+    return np.stack([low, np.column_stack([x[1::2], y[::2] + 1, z[::2] + 1])], axis=1)
+
+
+def _of_site(site: Site, route: Array) -> Array:
+    """Bare ground is as low as it comes in each column, so that a drone can stand on a slope."""
+    is_near = np.zeros(site.shape[1:], bool)
+    is_near[tuple(site.points_to_cells(densified(route, site.resolution)).astype(int).T[1::-1])] = (
+        True
+    )
+    is_near = ndimage.maximum_filter(is_near, 2 * math.ceil(_NEAR_ROUTE / site.resolution) + 1)
+    y, x = where = np.nonzero(is_near & (site.relief[KIND] != NO_DATA))
+    is_covered = site.relief[COVER][where] * STEP > LOW_COVER
+    tops = np.where(is_covered, site.surface(where), site.lowest(where)) - site.origin[2]
+    lows = np.vstack([np.column_stack([x, y, 0 * x]), site.occupied])
+    highs = np.vstack([np.column_stack([x + 1, y + 1, tops / site.resolution]), site.occupied + 1])
+    return np.stack([lows, highs], axis=1)
 
 
 def _merged(boxes: Array, axis: int) -> Array:

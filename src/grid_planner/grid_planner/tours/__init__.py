@@ -1,0 +1,1 @@
+"""The cheapest order in which to visit many stops, from the costs between a few of them."""

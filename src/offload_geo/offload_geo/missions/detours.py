@@ -1,0 +1,114 @@
+"""The fewest waypoints that take an autopilot safely from one place to another."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from grid_planner import NoPath, Planner, PlannerSettings, Site
+from grid_planner.compiled import Array
+from grid_planner.search.span_search import nearest_free
+from grid_planner.sites.margins import Margins
+from grid_planner.sites.planner import SitePlanner
+from offload_geo.missions.legs import WPNAV_RADIUS, Flight, Point
+
+_LONGER = 1.15  # times, that the way may become for each waypoint that is saved
+_NEAR_CELLS = 6.0  # within which an end joins the voxels that may be flown
+
+# The way that is flown along the last line, between two points.
+Ending = Callable[[Point, Point], Array]
+
+
+def with_room(settings: PlannerSettings) -> PlannerSettings:
+    """The rules for a route whose corners an autopilot will cut."""
+    wider = {
+        n: getattr(settings, n) + WPNAV_RADIUS
+        for n in ("clearance", "bare_clearance", "zone_margin")
+    }
+    return settings.changed(wider | {"max_height": max(settings.max_height - WPNAV_RADIUS, 1)})
+
+
+class Detours:
+    """Plans with room to spare. Only the lines that touch an end may use that up."""
+
+    def __init__(self, site: Site, settings: PlannerSettings, margins: Margins) -> None:
+        self._planner = SitePlanner(site, with_room(settings))
+        self._margins, self._roomy = margins, Margins(site, self._planner.settings)
+
+    def between(self, flight: Flight, start: Point, end: Point, ending: Ending) -> list[Point]:
+        """The points to put between two places. Raises a `PlanningError` if there is no way."""
+
+        def is_safe(one: Point, other: Point) -> bool:
+            line = ending(one, other) if other is end else np.array([one, other])
+            is_on_pad = flight.is_on_pad(line)
+            margins = self._margins if one is start or other is end or is_on_pad else self._roomy
+            return not any(margins.breaches(line, is_on_pad=is_on_pad))
+
+        planner: Planner = self._planner
+        ends = (self._joined(flight, each) for each in (start, end))
+        route = planner.plan(*ends, shorten=True).points.tolist()
+        return _merged(_fewest([start, *map(tuple, route), end], is_safe), is_safe)[1:-1]
+
+    def _joined(self, flight: Flight, point: Point) -> Point:
+        """A safe end may be in a voxel that is not safe all through."""
+        site = self._planner.grid
+        if flight.is_on_pad(np.array([point])) and self._planner.connects(point, point):
+            return point
+        x, y, z = map(float, site.to_voxels(point))
+        voxel = nearest_free(self._planner.spans, (x, y, z), _NEAR_CELLS + 5 / site.resolution)
+        return site.to_metres(*(index + 0.5 for index in voxel)) if voxel else point
+
+
+def _fewest(points: Sequence[Point], is_safe: Callable[[Point, Point], bool]) -> list[Point]:
+    """Those of a route's points that make the fewest safe lines."""
+    ways = {0: [points[0]]}
+    while len(points) - 1 not in ways:
+        count = len(ways)
+        longest = max(map(len, ways.values()))
+        newest = [index for index, way in ways.items() if len(way) == longest]
+        for index, following in itertools.product(newest[::-1], range(len(points) - 1, 0, -1)):
+            if (
+                following > index
+                and following not in ways
+                and is_safe(points[index], points[following])
+            ):
+                ways[following] = [*ways[index], points[following]]
+                if following == len(points) - 1:
+                    break
+        if len(ways) == count:
+            raise NoPath("one of its ends is too near a limit for any way to leave it")
+    return ways[len(points) - 1]
+
+
+def _merged(points: list[Point], is_safe: Callable[[Point, Point], bool]) -> list[Point]:
+    """Two corners become one, where the lines to and from them meet, if that is safe and near."""
+    index = 1
+    while index < len(points) - 2:
+        before, one, other, after = points[index - 1 : index + 3]
+        usual = math.dist(before, one) + math.dist(one, other) + math.dist(other, after)
+        for corner in _meetings(*np.array([before, one, other, after])):
+            is_near = math.dist(before, corner) + math.dist(corner, after) <= _LONGER * usual
+            if (
+                is_near
+                and is_safe(before, corner)
+                and is_safe(corner, after)
+                and is_safe(corner, corner)
+            ):
+                points[index : index + 2], index = [corner], max(index - 1, 1)
+                break
+        else:
+            index += 1
+    return points
+
+
+def _meetings(before: Array, one: Array, other: Array, after: Array) -> list[Point]:
+    """Where two lines cross as seen from above, at either's height; and where they are nearest."""
+    ways, found = np.array([one - before, after - other]).T, []
+    for axes in (2, 3):
+        first, second = np.linalg.lstsq(ways[:axes], (after - before)[:axes], rcond=None)[0]
+        on_first, on_second = before + first * ways[:, 0], after - second * ways[:, 1]
+        found += [(on_first + on_second) / 2, on_first, on_second] if min(first, second) > 0 else []
+    return [tuple(each.tolist()) for each in found]
