@@ -143,3 +143,16 @@ def test_a_drone_whose_commands_act_half_a_second_late_does_not_swing_into_a_wal
     sim.go((11.5, 4, 1.5))
     assert sim.finish().error is None
     assert sim.least_gap() > 0.25
+
+
+@pytest.mark.parametrize("late", np.arange(-0.6, 0.7, 0.2))
+def test_it_slows_for_someone_who_is_about_to_step_into_its_way_and_stay_there(late):
+    sim = Sim([wall(-1, -1, 21, 0), wall(-1, 8, 21, 9)], size=(20, 8), lidar=beams())
+    sim.lag, sim.dead_time = 0.33, 0.1
+    sim.go((19, 4, 1.5))
+    sim.until(lambda: sim.position[0] > 5)
+    x = sim.position[0] + 1.5 * (3 + late) + 0.9
+    walker = sim.add(wall(x, 6.4, x + 0.4, 6.8, mapped=False, velocity=(0, -0.8, 0)))
+    sim.until(lambda: walker.low[1] < 3.9)
+    walker.velocity, sim.track = STOP, []
+    assert sim.finish().error is None and sim.least_gap(walker) > 0.2

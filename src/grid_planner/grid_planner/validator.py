@@ -129,10 +129,6 @@ class Validator:
         path = np.array(points, float, order="C")
         return _clearance(*self.obstacles(path.shape[1]), path, float(limit))
 
-    def sensed_clearance(self, points: npt.ArrayLike, limit: float) -> float:
-        """The least distance from a path with heights to a sensed thing, or `limit`."""
-        return _sensed_clearance(self.sensed, np.array(points, float, order="C"), float(limit))
-
     def gaps(self, points: Array, limits: Array, columns: int = 3) -> Array:
         """For each line of a path, its distance to anything, or its limit if that is less.
 
@@ -285,14 +281,6 @@ def _clearance(
         if limit <= 0:
             return 0.0
         limit = gap_to_sensed(sensed, terms.squash, a, b, limit)
-    return limit
-
-
-@kernel
-def _sensed_clearance(sensed: Sensed, points: Array, limit: float) -> float:
-    for index in range(len(points)):
-        a, b = lines.row_of(points, max(index - 1, 0)), lines.row_of(points, index)
-        limit = gap_to_sensed(sensed, 1.0, a, b, limit)
     return limit
 
 

@@ -46,4 +46,4 @@ def warm_up_trajectories() -> None:
     validator = Planner(Grid(np.zeros((8, 8), np.int8), 1.0)).validator
     trajectory = plan_trajectory(validator, [(1, 1, 1), (5, 1, 1), (5, 5, 1)])
     validator.clearance(trajectory.every(1.0)[:, 1:4], 1.0)
-    validator.sensed_clearance(trajectory.points, 1.0)
+    validator.sensed.gaps(trajectory.points, 1.0)

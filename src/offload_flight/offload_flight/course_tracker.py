@@ -107,7 +107,7 @@ class CourseTracker:
         self.blocked_at = first + validator.safe_length(points, self._heights[:2])
         # Nothing real is within the hull, and a ghost there is no leave to come as near the rest.
         least = _NEAREST * self.hull
-        if validator.sensed_clearance(points[:1], least) < least:
+        if validator.sensed.gaps(points[:1], least)[0] < least:
             rest = validator.with_sensed(validator.sensed.beyond(points[0], least), validator.band)
             self.blocked_at = min(self.blocked_at, first + rest.safe_length(points))
 

@@ -13,6 +13,7 @@ from grid_planner.trajectory.limits import STILL
 from grid_planner.validator import Validator
 from offload_flight.course import Course
 from offload_flight.course_tracker import STANDOFF, CourseTracker
+from offload_flight.crossings import Crossings
 from offload_flight.follower import LEASE_SECONDS, VOUCH_STEP
 from offload_flight.pacing import may_chase, safe_pace
 from offload_flight.polyline import Point, Polyline
@@ -45,6 +46,7 @@ class Guidance:
     def __init__(self) -> None:
         self.setpoint: Setpoint | None = None
         self.turned = 0.0  # radians, in all
+        self._crossings = Crossings()
         self._course: Course | None = None
         self._path = Polyline([STILL])  # that the trajectory smooths
         self._offset = 0.0  # where that begins, along the course
@@ -96,7 +98,9 @@ class Guidance:
             # One that could not be made again is too fast for the change, and so must slow first.
             stopping = terms.settings.stopping_distance(tracker.fix.speed)
             is_cramped = self._roomy_until < setpoint.metres[setpoint.knot] + 2 * stopping + 1
-            pace = safe_pace(setpoint, tracker)
+            pace = min(
+                safe_pace(setpoint, tracker), self._crossings.pace(setpoint, tracker, self._time)
+            )
             if is_cramped or terms.settings != self._terms.settings:
                 pace = min(pace, -PAST)
             if not setpoint.govern(pace, until, terms.settings):

@@ -66,7 +66,7 @@ def _pace_to_see(setpoint: Setpoint, tracker: CourseTracker) -> float:
     if not len(validator.sensed.boxes) or abs(points[-1, 2] - fix.position[2]) < validator.band:
         return math.inf
     points[:, 2] = fix.position[2]
-    if validator.sensed_clearance(points, tracker.hull) >= tracker.hull:
+    if validator.sensed.gaps(points, tracker.hull).min() >= tracker.hull:
         return math.inf
     return _LOOKING_SPEED / max(math.hypot(*setpoint.full_velocity), _LOOKING_SPEED / 2)
 

@@ -51,11 +51,19 @@ class FlightSettings(MotionSettings, frozen=True):
             LAG_SECONDS + self.acceleration / self.jerk + speed / (2 * self.acceleration)
         )
 
+    def speed_to_stop_within(self, metres: float) -> float:
+        """The fastest from which the drone stops that far on, for what has just come into sight."""
+        lag = LAG_SECONDS + self.acceleration / self.jerk + _SENSING_SECONDS
+        return self.acceleration * (
+            math.sqrt(lag**2 + 2 * max(metres, 0) / self.acceleration) - lag
+        )
+
     def in_effect(self, *, has_autopilot: bool, sight: float) -> FlightSettings:
         """These, with the vehicle's jerk and margin, and a speed that stops within `sight`."""
         jerk = min(self.jerk, _AUTOPILOT_JERK) if has_autopilot else self.jerk
-        lag, braking = LAG_SECONDS + self.acceleration / jerk + _SENSING_SECONDS, self.acceleration
-        speed = min(self.speed, braking * (math.sqrt(lag**2 + 2 * sight / braking) - lag))
+        speed = min(
+            self.speed, msgspec.structs.replace(self, jerk=jerk).speed_to_stop_within(sight)
+        )
         margin = self.margin
         if has_autopilot and self.tracking_margin < 0:
             margin = _HOVERING_ERROR + _ERROR_SECONDS * speed

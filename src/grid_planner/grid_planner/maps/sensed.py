@@ -6,6 +6,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
 from grid_planner.compiled import Array, inlined, kernel, shared
 from grid_planner.maps import lines
@@ -37,6 +38,13 @@ class Sensed(NamedTuple):
         if len(boxes):
             _index(made)
         return made
+
+    def gaps(self, points: npt.ArrayLike, limit: float, squash: float = 1.0) -> Array:
+        """The metres to a box from the line that ends at each point of a path, or else `limit`."""
+        path = np.array(points, float, order="C")
+        found = np.full(len(path), float(limit))
+        _gaps(self, float(squash), path, found)
+        return found
 
     def beyond(self, point: Vector, metres: float) -> Sensed:
         """Only the boxes that are at least that far from a point."""
@@ -112,6 +120,13 @@ def gap_to_sensed(sensed: Sensed, squash: float, a: Vector, b: Vector, limit: fl
                     low, high = (box[0], box[1], box[2] * squash), (box[3], box[4], box[5] * squash)
                     best = lines.nearer(p, q, low, high, best)
     return best
+
+
+@kernel
+def _gaps(sensed: Sensed, squash: float, points: Array, limits: Array) -> None:
+    for index in range(len(points)):
+        a, b = lines.row_of(points, max(index - 1, 0)), lines.row_of(points, index)
+        limits[index] = gap_to_sensed(sensed, squash, a, b, limits[index])
 
 
 @inlined
