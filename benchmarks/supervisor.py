@@ -29,8 +29,9 @@ from simulated import beams, ranges
 from support import eventually, save_map
 from troubled_flights import TroubledFlight, Verdict
 
-FLIGHTS, FIRST_SEED = int(os.environ.get("FLIGHTS", "10000")), 3_000_000  # unseen while tuning
-WALKERS, WALKER_CELLS, BOXES = 100, 5, 50
+FLIGHTS, FIRST_SEED = int(os.environ.get("FLIGHTS", "10000")), 4_000_000  # unseen while tuning
+WALKERS, WALKER_CELLS, BOXES = 100, 5, 100
+BOX = 0.1, 0.3, 0.3  # half of each side
 LIDAR = beams(np.linspace(0, 360, 1024, endpoint=False), np.linspace(-22.5, 22.5, 128))
 
 
@@ -131,7 +132,7 @@ def _hall(flat: bool) -> tuple[Grid, np.ndarray]:
 
 def clouds(bench: Bench) -> Rows:
     heads = "Clouds taken", "Planner's cores", "Follower's", "MB at 30, 60 and 90 s"
-    yield "Map", *heads, "Setpoint changes in, ms: median", "most"
+    yield "Map", *heads, "Setpoint changes in, ms: median", "p99", "most"
     for flat in (True, False):
         with Bench(bench.data) as own:
             yield "flat" if flat else "voxel", *_with_clouds(own, flat)
@@ -178,19 +179,24 @@ def _with_clouds(bench: Bench, flat: bool) -> tuple[object, ...]:
     while len(delays) < BOXES:
         for _ in range(4):
             scan()
-        (x, y, _), usual = pilot.position, pilot.command
-        if not (abs(usual[0]) > 1.4 and 13 < x < 27):
+        (x, _, z), usual = pilot.position, pilot.command
+        if not (abs(usual[0]) > 1.4 and 13 < x < 27 and 1 < z < 5):
             continue
         pilot.setpoints.clear()
-        ahead = x + math.copysign(1.1, usual[0])
-        published = scan(box := (ahead - 0.1, y - 0.3, 1.8, ahead + 0.1, y + 0.3, 2.2))
+        ahead = pilot.position + 1.1 * usual / np.linalg.norm(usual)
+        published = scan(box := (*(ahead - BOX), *(ahead + BOX)))
         while not (changes := [t for t, v in pilot.setpoints[:] if math.dist(v, usual) > 0.5]):
             scan(box)
         delays.append(1e3 * (changes[0] - published))
     time.sleep(2)
     taken = pilot.diagnosis("sensors").values[0].value
     sizes = ", ".join(map(str, memory))
-    return f"{taken} of {sent}", *cores.tolist(), sizes, float(np.median(delays)), max(delays)
+    return (
+        f"{taken} of {sent}",
+        *cores.tolist(),
+        sizes,
+        *np.percentile(delays, [50, 99, 100]).tolist(),
+    )
 
 
 def silence(bench: Bench) -> Rows:

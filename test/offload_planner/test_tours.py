@@ -82,7 +82,7 @@ def test_answers_that_cannot_be_right_are_refused():
     job = OrderJob(points, Links(np.array([[0, 1]]), np.ones(1)), 2)
     for stops in ([0, 1], [0, 1, 1], [1, 0, 2], [0, 2, 1], [[0, 1, 2]]):
         with pytest.raises(BadAnswer):
-            job.check(Order(np.array(stops), 0, 0), validator)
+            job.check(Order(np.array(stops), 0), validator)
 
 
 def test_far_apart_groups_are_joined(build):

@@ -12,6 +12,8 @@ from grid_planner.planner import Planner
 from grid_planner.sites.geodesy import Anchor
 from grid_planner.sites.site import Site
 from grid_planner.sites.zones import Level, Zone
+from grid_planner.tours.neighbours import links_from
+from grid_planner.tours.ordering import cheapest_order
 from grid_planner.trajectory.limits import STILL
 from grid_planner.trajectory.planning import plan_trajectory
 from grid_planner.watching import carry_on
@@ -47,3 +49,12 @@ def warm_up_trajectories() -> None:
     trajectory = plan_trajectory(validator, [(1, 1, 1), (5, 1, 1), (5, 5, 1)])
     validator.clearance(trajectory.every(1.0)[:, 1:4], 1.0)
     validator.sensed.gaps(trajectory.points, 1.0)
+
+
+def warm_up_tours() -> None:
+    """Load the parts of SciPy that ordering needs, which a single path has no use for."""
+    planner, points = (
+        Planner(Grid(np.zeros((8, 8), np.int8), 1.0)),
+        np.eye(4)[:, :2].cumsum(0) + 1.5,
+    )
+    cheapest_order(planner, points, links_from(planner, points, 1, carry_on), 0, carry_on)

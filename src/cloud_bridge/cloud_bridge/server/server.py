@@ -25,7 +25,8 @@ from cloud_bridge.server.packet_trains import PacketTrains
 from cloud_bridge.server.preparer import Preparer
 from cloud_bridge.server.uploads import Reply, Uploads
 from cloud_bridge.settings import ServerSettings
-from grid_planner import InvalidSetting, Planner, PlanningError, warm_up
+from grid_planner import InvalidSetting, Planner, PlanningError
+from grid_planner.warming import warm_up, warm_up_tours
 from offload_core import work_queue
 from offload_core.backend import Answer
 from offload_core.cancellation import Cancellation
@@ -55,6 +56,7 @@ class Server:
         for text in filter(None, (*settings.listen, settings.router)):
             Address.parse(text).endpoint(certified=bool(credentials), dialling=False)
         warm_up()
+        warm_up_tours()
 
         workers = settings.workers or _cores()
         memory = (

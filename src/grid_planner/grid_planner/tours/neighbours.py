@@ -14,7 +14,7 @@ from grid_planner.compiled import Array
 from grid_planner.errors import GoalBlocked, NoPath, StartBlocked
 from grid_planner.planner import Planner
 
-NEIGHBOURS = 6
+NEIGHBOURS = 10
 _CANDIDATES = 32  # nearest in a straight line, among which a sweep looks for them
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from grid_planner import Planner
 from grid_planner.compiled import Array
 from grid_planner.tours import neighbours, ordering
 from grid_planner.tours.neighbours import Links
+from grid_planner.tours.ordering import Order
 from grid_planner.validator import Validator
 from grid_planner.watching import CancelToken, watch
 from offload_core.codes import BadAnswer, InvalidRequest
 from offload_core.jobs.job import Effort, Estimate, Job
 
 _EXPANSIONS_A_SECOND = 4e7  # by which the solver's time is counted as work
-_EXPANSIONS_A_PAIR = 2.0
+_EXPANSIONS_A_PAIR, _USUAL_ROUNDS = 2.0, 10
 
 
 class SweepJob(Job, frozen=True):
@@ -61,16 +62,8 @@ class SweepJob(Job, frozen=True):
         return Effort(math.pi * (radii**2).sum() * (cells / (radii.max() or 1)) ** 2, 0, 1, False)
 
 
-class Order(NamedTuple):
-    """The indices of the stops in turn, and the cost that is expected of that."""
-
-    stops: Array
-    cost: float
-    expanded: int
-
-
 class OrderJob(Job, frozen=True):
-    """The best order for some points, by links that join them all. The first point stays first."""
+    """The best order for some points, given a few links between them. The first stays first."""
 
     kind: ClassVar[str] = "order"
     result_type: ClassVar[type] = Order
@@ -87,15 +80,13 @@ class OrderJob(Job, frozen=True):
     def run(self, planner: Planner, timeout: float, cancel: CancelToken) -> Order:
         """Have the solver find it."""
         _check_points(self.points)
-        if not 0 <= (self.last or 0) < len(self.points):
-            raise InvalidRequest(f"an order cannot end at point {self.last}")
-        if not _are_links(self.links, len(self.points)) or ordering.bridges(
-            self.points, self.links
+        if not (
+            0 <= (self.last or 0) < len(self.points) and _are_links(self.links, len(self.points))
         ):
-            raise InvalidRequest("an order needs links that join all of its points")
-        ending = cost_of_ending(planner, self.points, self.last)
-        stops, cost = ordering.best_order(self.points, self.links, ending, watch(timeout, cancel))
-        return Order(stops, cost, round(self._work))
+            raise InvalidRequest("an order's links and its last stop must be among its points")
+        terms = Links.joined([self.links]), self.last, watch(timeout, cancel)
+        found = ordering.cheapest_order(planner, self.points, *terms)
+        return found._replace(expanded=found.expanded + round(self._work))
 
     def check(self, result: Order, validator: Validator) -> None:
         """Raise `BadAnswer` unless it visits each point once, from the first."""
@@ -112,17 +103,11 @@ class OrderJob(Job, frozen=True):
     @property
     def _work(self) -> float:
         count = len(self.points)
-        return count * (ordering.SECONDS_A_STOP * _EXPANSIONS_A_SECOND + count * _EXPANSIONS_A_PAIR)
-
-
-def cost_of_ending(planner: Planner, points: Array, last: int | None) -> Array:
-    """What links leave out of a tour's cost, if it ends at each point; infinity if it may not."""
-    rises = points[:, -1] - points[0, -1]
-    costs, each = (
-        rises * planner.settings.climb_cost * (not planner.grid.flat) / 2,
-        np.arange(len(points)),
-    )
-    return np.where(each > 0 if last is None else each == last, costs, np.inf)
+        return (
+            _USUAL_ROUNDS
+            * count
+            * (ordering.SECONDS_A_STOP * _EXPANSIONS_A_SECOND + count * _EXPANSIONS_A_PAIR)
+        )
 
 
 def _check_points(points: Array) -> None:
