@@ -97,10 +97,12 @@ def mission(station: Station, site: Path, _url: str) -> None:
         for n, (frame, command, *place) in enumerate(rows)
     ]
     (straight := site.with_name("in.waypoints")).write_text("\n".join(["QGC WPL 110", *lines]))
-    repaired, quiet = site.with_name("out.waypoints"), {"stdout": sys.stderr}
-    subprocess.run(
-        [*OFFLOAD, "plan", site, "--waypoints", straight, "--export", repaired], check=True, **quiet
+    repaired, habits = (
+        site.with_name("out.waypoints"),
+        ["--height-first"] * (station.link.firmware is PX4),
     )
+    repair = "plan", site, "--waypoints", straight, "--export", repaired, *habits
+    subprocess.run([*OFFLOAD, *repair], check=True, stdout=sys.stderr)
     (loader := mavwp.MAVWPLoader()).load(str(repaired))
     fields = "frame", "command", "param1", "param2", "param3", "param4", "x", "y", "z"
     items = [tuple(getattr(item, name) for name in fields) for item in loader.wpoints]

@@ -2,12 +2,14 @@
 
 import json
 import math
+import time
 
 import numpy as np
 import pytest
 from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
 from offload_interfaces.action import PlanPath
+from offload_interfaces.msg import Waypoint
 from sensor_msgs.msg import BatteryState
 
 from grid_planner import Grid
@@ -76,6 +78,30 @@ def test_the_link_outlives_a_killed_planner_and_serves_the_next(own):
     assert mock.position[1:] == pytest.approx((east + 0.5, 0), abs=0.1)
     eventually(lambda: "Connected to PX4" in pilot.drones[0].output)  # the orphan has ended
     assert "stopped vouching" in orphaned.output
+
+
+def test_it_visits_in_the_best_order_returns_when_asked_and_lets_go_with_no_way_home(own):
+    mock = own(MockVehicle("px4"))
+    pilot, _ = started(own, mock)
+    reached = pilot.listen(Waypoint, "waypoint_reached", 10)
+    points = (9, 4, 1.5), (4, 4, 1.5), (0.05, 4, 1.5), (6, 5, 1.5)  # one is in the wall
+    result = pilot.navigate(*points, take_off=True, reorder=True, skip_blocked=True).result(60)
+    assert list(result.skipped) == [2] and [w.pose.pose.position.x for w in reached] == [4, 6, 9]
+    assert pilot.call("return_home").message == "returning to home"
+    eventually(lambda: pilot.is_in("arrived", "home"))
+    assert mock.position == pytest.approx((1, 2, -1), abs=0.15) and mock.armed
+
+    assert (
+        pilot.navigate((7, 4, 1.5)).result(30).error_code == 0
+        and pilot.set(wait_timeout=1).successful
+    )
+    pilot.publish_map(ROOM.updated(np.full((80, 2), 100), at=(55, 0)))
+    eventually(lambda: pilot.plan(None, (4, 5, 1)).error_code)
+    mock.charge = 15
+    eventually(
+        lambda: pilot.is_in("failed", "left to the autopilot's failsafe") and mock.is_in("hold")
+    )
+    eventually(lambda: mock.heard.clear() or time.sleep(0.5) or not mock.orders())
 
 
 @pytest.mark.parametrize(

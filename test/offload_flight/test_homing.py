@@ -103,6 +103,8 @@ def test_return_home_hovers_over_where_the_first_flight_began():
 
 def test_the_drain_is_measured_from_whole_percents_and_a_rise_in_it_is_soon_believed():
     battery = Battery()
+    battery.add(0.0, 0.0)  # from a driver that gives only a voltage
+    assert math.isnan(battery.charge(0.0))
     for now in np.arange(0, 200, 0.1):
         battery.add(round(0.95 - now / 1200, 2), now)
         battery.add(-1.0, now)  # MAVROS's unknown

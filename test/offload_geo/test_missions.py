@@ -15,7 +15,7 @@ from grid_planner.sites.geodesy import Anchor
 from grid_planner.sites.site_files import write_site
 from grid_planner.sites.zones import Zone
 from offload_geo.missions.files import read_mission, write_mission
-from offload_geo.missions.legs import home_of
+from offload_geo.missions.legs import Habits, home_of
 from offload_geo.missions.repair import Inspector
 from support import DATA, needs_data, offload
 
@@ -112,14 +112,14 @@ def drawn_rows(rng):
 def test_a_repaired_mission_is_safe_and_does_all_that_it_did(tmp_path_factory, seed, suffix):
     folder = tmp_path_factory.mktemp("mission")
     before = loaded(file := saved(folder, *drawn_rows(np.random.default_rng(seed))))
-    inspector = Inspector(SITE, PlannerSettings(), read_mission(file), 60)
+    inspector = Inspector(SITE, PlannerSettings(), read_mission(file), Habits(60))
     faults = inspector.faults()
     assert faults or is_safe(before)
     inspector.repair()
     write_mission(inspector.mission, folder / f"out{suffix}")
     write_mission(again := read_mission(folder / f"out{suffix}"), folder / "rows.waypoints")
     after = loaded(folder / "rows.waypoints")
-    assert is_safe(after) and not Inspector(SITE, PlannerSettings(), again, 60).faults()
+    assert is_safe(after) and not Inspector(SITE, PlannerSettings(), again, Habits(60)).faults()
     assert faults or len(after) == len(before)
 
     def done(items, kept):
@@ -129,8 +129,8 @@ def test_a_repaired_mission_is_safe_and_does_all_that_it_did(tmp_path_factory, s
     assert done(after, lambda w: (w.command, w.frame, w.x, w.y, w.z) in own) == own
 
 
-def inspected(folder, *rows, return_height=None):
-    return Inspector(SITE, PlannerSettings(), read_mission(saved(folder, *rows)), return_height)
+def inspected(folder, *rows, **habits):
+    return Inspector(SITE, PlannerSettings(), read_mission(saved(folder, *rows)), Habits(**habits))
 
 
 START = row(22, height=60), row(16, -300, 225, 60)
@@ -168,7 +168,20 @@ def test_a_corner_that_would_be_cut_into_a_zone_gets_an_acceptance_radius(tmp_pa
     inspector = inspected(tmp_path, row(22, height=110), row(16, -300, 120, 110), *corner)
     assert ["cuts its corner" in fault.text for fault in inspector.faults()] == [True]
     inspector.repair()
-    assert [item.parameters[1] for item in inspector.mission.items] == [0, 0, 0, 0.5, 0]
+    assert [item.parameters[1] for item in inspector.mission.items] == [0, 0, 0, 2, 0]
+
+
+def test_for_an_autopilot_that_changes_height_at_once_a_slope_gets_steps(tmp_path):
+    rows = row(22, height=60), row(16, -300, -100, 60), row(16, 0, -100, 170)
+    assert not inspected(tmp_path, *rows).faults()
+    inspector = inspected(tmp_path, *rows, height_first=True)
+    assert "above max_height" in inspector.faults()[0].text
+    inspector.repair()
+    write_mission(inspector.mission, file := tmp_path / "out.waypoints")
+    items = loaded(file)
+    assert is_safe(items) and len(items) <= 6
+    for one, other in itertools.pairwise(items[2:]):
+        assert 500 + other.z - ground(*LOCAL(one.y, one.x)) <= 120
 
 
 def test_the_commands_check_repair_and_export_and_never_overwrite(tmp_path):
@@ -192,7 +205,7 @@ def test_a_public_plan_with_nothing_to_repair_comes_back_whole(tmp_path, name):
     mission = read_mission(file := DATA / "geo/missions" / name)
     anchor = Anchor(*home_of(mission).parameters[4:6])
     plain = Site.of_heights(np.full((100, 100), 480.0), 10, (-500, -500), anchor)
-    inspector = Inspector(plain, PlannerSettings(), mission, 50)
+    inspector = Inspector(plain, PlannerSettings(), mission, Habits(50))
     inspector.repair()
     write_mission(inspector.mission, tmp_path / name)
     assert json.loads((tmp_path / name).read_text()) == json.loads(file.read_text())

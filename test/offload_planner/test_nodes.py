@@ -314,6 +314,13 @@ def test_a_mission_gives_one_path_its_first_leg_early_and_a_failed_legs_index(us
         -1
     ].tolist() == [9, 1, 2]
     eventually(lambda: user.plans and len(user.plans[-1].poses) == len(result.path.poses))
+    goal.reorder = True
+    result = action.send(goal).result(30)
+    visited = [waypoints[index] for index in result.order]
+    assert visited == [waypoints[index] for index in (0, 3, 2, 1)]
+    assert messages.points_of(result.path)[list(result.stops)].tolist() == list(map(list, visited))
+    eventually(lambda: user.plans[-1].poses and messages.points_of(user.plans[-1])[-1, 0] == 9)
+    goal.reorder = False
     goal.waypoints[2] = messages.pose_stamped((5.05, 1, 2), "map")
     failed = action.send(goal).result(30)
     assert (failed.error_code, failed.failed_leg) == (R.GOAL_OCCUPIED, 1)

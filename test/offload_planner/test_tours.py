@@ -105,6 +105,12 @@ def test_a_server_shares_the_sweeps(build):
     assert {each.outcome.planned_by for each in sweeps} == {"local", "cloud"}
 
 
+def test_an_order_too_large_to_send_is_found_on_board(build):
+    system = build("cloud", Grid(np.zeros((300, 300), np.int8), 1.0), SlowedCpu(2))
+    points = np.random.default_rng(0).uniform(1, 299, (700, 2)).tolist()
+    assert sorted(system.missions.order(points, time.monotonic() + 60)) == list(range(700))
+
+
 def planned(tmp_path, rows, *flags):
     (file := tmp_path / "stops.csv").write_text("\n".join(rows))
     return offload("plan", save_map(walled(), tmp_path), "--waypoints", file, *flags)

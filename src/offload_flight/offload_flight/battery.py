@@ -27,8 +27,8 @@ class Battery:
         self._newest, self.drain = (0.0, math.nan), 0.0  # a second
 
     def add(self, charge: float, now: float) -> None:
-        """Take a reading. One that is not from 0 to 1, as when it is unknown, is passed over."""
-        if not 0 <= charge <= 1:
+        """Take a reading, unless it is unknown: outside 0 to 1, or a 0 that was never filled in."""
+        if not 0 <= charge <= 1 or (charge == 0 and not self._samples):
             return
         with self._lock:
             samples, has_risen = self._samples, charge > self._newest[1] + _SWAP

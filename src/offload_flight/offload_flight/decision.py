@@ -16,6 +16,7 @@ from offload_flight.polyline import Point
 from offload_flight.senses import Senses
 from offload_flight.vehicles.vehicle import Manoeuvre, Phase, Rates, VehicleState
 
+DWELLING = "dwelling at"
 _DOWN, _LOW = 0.05, 0.6  # metres above the ground
 _SINKING_SECONDS, _STILL = 2.0, 0.05  # and m/s
 
@@ -35,7 +36,7 @@ def decide(
     """Take off, fly, dwell, land or wait. Raises a `PlanningError` if the flight cannot go on."""
     itinerary, vehicle = navigator.itinerary, senses.vehicle
     if now < itinerary.dwell_until:
-        return Decision(State.WAITING, f"dwelling at {itinerary.name(-1)}")
+        return Decision(State.WAITING, f"{DWELLING} {itinerary.name(-1)}")
     if itinerary.finished and lands and not _has_landed(navigator, senses, now):
         return _land(navigator, senses)
     if itinerary.finished:

@@ -55,11 +55,11 @@ class Homing:
         self._supervisor.start(_goal_at(refuge))
         return refuge.name if refuge else "home"
 
-    def tick(self) -> None:
-        """Look at the battery, and turn for home if it is time to."""
+    def tick(self) -> bool:
+        """Look at the battery, and turn for home if it is time to. False if there is no need."""
         now, supervisor = self._world.clock.now(), self._supervisor
         if math.isnan(charge := self.battery.charge(now)):
-            return
+            return False
         with contextlib.suppress(PlanningError):
             self._senses = supervisor.look()
         reserve, left = supervisor.settings.battery_reserve, f"the battery is at {charge:.0%}"
@@ -72,6 +72,8 @@ class Homing:
             is_low = 100 * (charge - self.battery.drain * self._seconds_home()) <= reserve
             if self._must_start_again() if self._return else is_low:
                 self._turn_back(LowBattery(f"{left}, so the drone has turned for home"))
+            return True
+        return False
 
     def _is_on_ground(self) -> bool:
         vehicle, senses = self._world.vehicle(), self._senses

@@ -19,7 +19,7 @@ from offload_geo.missions import files
 from offload_geo.missions import items as kinds
 from offload_geo.missions.detours import with_room
 from offload_geo.missions.items import Item, Mission
-from offload_geo.missions.legs import WPNAV_RADIUS
+from offload_geo.missions.legs import WPNAV_RADIUS, Habits
 from offload_geo.missions.repair import Inspector, waypoint_at
 from offload_tools import routes
 from offload_tools.flags import between, read_settings
@@ -39,6 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="M",
         type=between(0.0, 10_000.0),
         help="The vehicle's, above home: RTL_ALT or RTL_RETURN_ALT",
+    )
+    parser.add_argument(
+        "--height-first",
+        action="store_true",
+        help="The autopilot may change height at once, rather than evenly along a leg",
     )
     parser.add_argument(
         "--fence",
@@ -76,7 +81,7 @@ def inspector_for(arguments: argparse.Namespace, file: Path) -> Inspector:
             f"a ground station's mission needs a site, which {arguments.map} is not"
         )
     settings = read_settings(arguments, PlannerSettings())
-    return Inspector(site, settings, mission, arguments.return_height)
+    return Inspector(site, settings, mission, _habits(arguments))
 
 
 def repair(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
@@ -102,11 +107,10 @@ def repair(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
 
         pictures.save_paths(site, [("local", leg) for leg in legs], arguments.png)
     added = [number for number, item in enumerate(mission.items, 1) if item.number is None]
-    length = sum(float(np.linalg.norm(np.diff(leg, axis=0), axis=1).sum()) for leg in legs)
-    result = {"items": len(mission.items), "added": added, "repaired": faults, "length": length}
+    result = {"items": len(mission.items), "added": added, "repaired": faults}
     result |= {"points": points.tolist(), "geo_points": site.to_geographic(points).tolist()}
     lines = [f"Repaired: {text}" for text in faults] or ["Nothing needed repair"]
-    lines.append(f"{len(before)} items and {len(added)} new waypoints; its legs are {length:.0f} m")
+    lines.append(f"{len(before)} items and {len(added)} new waypoints")
     return result, lines + ["Give --export FILE to save it"] * (not arguments.export)
 
 
@@ -126,10 +130,16 @@ def export(planner: Planner, sorties: Sequence[Sortie], arguments: argparse.Name
         return
     settings = read_settings(arguments, PlannerSettings())
     for number, sortie in enumerate(sorties, 1):
-        inspector = Inspector(validator.grid, settings, _as_mission(validator, sortie), None)
+        inspector = Inspector(
+            validator.grid, settings, _as_mission(validator, sortie), _habits(arguments)
+        )
         inspector.repair()
         name = f"{file.stem}-{number}{file.suffix}" if len(sorties) > 1 else file.name
         _write(inspector.mission, file.with_name(name))
+
+
+def _habits(arguments: argparse.Namespace) -> Habits:
+    return Habits(arguments.return_height, arguments.height_first)
 
 
 def _as_mission(validator: SiteValidator, sortie: Sortie) -> Mission:

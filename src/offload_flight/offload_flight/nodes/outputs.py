@@ -20,6 +20,7 @@ from std_msgs.msg import Header
 from offload_core.ros import messages
 from offload_core.ros.clock import RosClock
 from offload_core.ros.subscriptions import LATCHED
+from offload_flight.decision import DWELLING
 from offload_flight.follower import Vouch
 from offload_flight.goal import Plan, State, Status, Waypoint
 from offload_flight.nodes.follower import VOUCH_TOPIC
@@ -78,6 +79,7 @@ class FlightOutputs:
         is_news = gist != self._told[0]
         if is_news and self._told[0] is not None:  # starting idle is not worth a line
             troubled = status.state in (State.WAITING, State.FAILED)
+            troubled &= not status.reason.startswith(DWELLING)
             level = logging.WARNING if troubled else logging.INFO
             _log.log(level, "%s: %s", status.state.value.capitalize(), status.reason)
         if is_news or now - self._told[1] >= _STATUS_SECONDS:

@@ -115,11 +115,12 @@ class SupervisorNode:
         return heights.climb(state.validator, start, height)[0]
 
     def _tick(self) -> bool:
+        is_watching = False
         try:
-            self._homing.tick()
+            is_watching = self._homing.tick()
         except Exception:
             _log.exception("The battery could not be watched")
-        return self.supervisor.tick()
+        return self.supervisor.tick() or is_watching
 
     def _on_battery(self, battery: BatteryState) -> None:
         self._homing.battery.add(battery.percentage, self._poses.clock.now())

@@ -8,18 +8,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from grid_planner import NoPath, Planner, PlannerSettings, Site
+from grid_planner import NoPath, PlannerSettings, Site
 from grid_planner.compiled import Array
+from grid_planner.route import densified
 from grid_planner.search.span_search import nearest_free
 from grid_planner.sites.margins import Margins
 from grid_planner.sites.planner import SitePlanner
+from offload_geo.missions.items import Item
 from offload_geo.missions.legs import WPNAV_RADIUS, Flight, Point
 
 _LONGER = 1.15  # times, that the way may become for each waypoint that is saved
 _NEAR_CELLS = 6.0  # within which an end joins the voxels that may be flown
-
-# The way that is flown along the last line, between two points.
-Ending = Callable[[Point, Point], Array]
+_STAIR, _MOST_TRIED = 15.0, 6  # metres between the places for a step; ways that are kept on with
 
 
 def with_room(settings: PlannerSettings) -> PlannerSettings:
@@ -38,19 +38,30 @@ class Detours:
         self._planner = SitePlanner(site, with_room(settings))
         self._margins, self._roomy = margins, Margins(site, self._planner.settings)
 
-    def between(self, flight: Flight, start: Point, end: Point, ending: Ending) -> list[Point]:
-        """The points to put between two places. Raises a `PlanningError` if there is no way."""
+    def between(self, flight: Flight, start: Point, end: Point, item: Item) -> list[Point]:
+        """The points to put on the way to an item. Raises a `PlanningError` if there is no way."""
 
         def is_safe(one: Point, other: Point) -> bool:
-            line = ending(one, other) if other is end else np.array([one, other])
-            is_on_pad = flight.is_on_pad(line)
+            lines = flight.lines(one, other, item if other is end else None)
+            is_on_pad = flight.is_on_pad(lines[0])
             margins = self._margins if one is start or other is end or is_on_pad else self._roomy
-            return not any(margins.breaches(line, is_on_pad=is_on_pad))
+            return not any(any(margins.breaches(line, is_on_pad=is_on_pad)) for line in lines)
 
-        planner: Planner = self._planner
         ends = (self._joined(flight, each) for each in (start, end))
-        route = planner.plan(*ends, shorten=True).points.tolist()
-        return _merged(_fewest([start, *map(tuple, route), end], is_safe), is_safe)[1:-1]
+        route = self._planner.plan(*ends, shorten=True).points
+        if flight.habits.height_first:
+            route = np.vstack([route[0], *map(self._mid_air, densified(route, _STAIR)), route[-1]])
+        return _merged(_fewest([start, *map(tuple, route.tolist()), end], is_safe), is_safe)[1:-1]
+
+    def _mid_air(self, point: Array) -> Array:
+        """The middle of the heights that may be flown there, which leaves most room for a step."""
+        site, spans = self._planner.grid, self._planner.spans
+        x, y, z = self._planner.validator.voxel_of(point)
+        span = min(
+            spans.over(x, y), key=lambda each: abs(spans.highs[each] + spans.lows[each] - 2 * z)
+        )
+        middle = (int(spans.lows[span]) + int(spans.highs[span])) / 2
+        return np.append(point[:2], site.origin[2] + middle * site.resolution)
 
     def _joined(self, flight: Flight, point: Point) -> Point:
         """A safe end may be in a voxel that is not safe all through."""
@@ -69,7 +80,9 @@ def _fewest(points: Sequence[Point], is_safe: Callable[[Point, Point], bool]) ->
         count = len(ways)
         longest = max(map(len, ways.values()))
         newest = [index for index, way in ways.items() if len(way) == longest]
-        for index, following in itertools.product(newest[::-1], range(len(points) - 1, 0, -1)):
+        for index, following in itertools.product(
+            sorted(newest)[: -_MOST_TRIED - 1 : -1], range(len(points) - 1, 0, -1)
+        ):
             if (
                 following > index
                 and following not in ways

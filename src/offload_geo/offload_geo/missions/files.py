@@ -88,6 +88,8 @@ def _of_plan(document: dict[str, Any]) -> Mission:
         parts = entry.get("TransectStyleComplexItem", {}).get("Items")
         if entry["type"] == "SimpleItem":
             items.append(_of_entry(entry, len(items) + 1))
+        elif entry["type"] != "ComplexItem":
+            raise ValueError(f"item {len(items) + 1} has the unknown type {entry['type']!r}"[:200])
         elif parts:
             first = len(items) + 1
             items += [_of_entry(each, n, entry) for n, each in enumerate(parts, first)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grid_planner import InvalidSetting
+from grid_planner import InvalidSetting, StartOutsideMap
 from grid_planner.compiled import Array
 from grid_planner.route import densified
 from grid_planner.sites.validator import SiteValidator
@@ -22,6 +22,13 @@ _FAR = 1e5  # metres
 _MOST_STATES = 200_000
 
 Point = tuple[float, ...]
+
+
+class Habits(NamedTuple):
+    """How a vehicle flies, which no mission's file says."""
+
+    return_height: float | None = None  # metres above home
+    height_first: bool = False  # it may change height at once, rather than evenly along a leg
 
 
 class Leg(NamedTuple):
@@ -45,10 +52,15 @@ class _State(NamedTuple):
 class Flight:
     """Walks a mission down both sides of every jump, and notes the items that it cannot follow."""
 
-    def __init__(self, site: SiteValidator, mission: Mission, return_height: float | None) -> None:
-        self._site, self.items, self._return_height = site, mission.items, return_height
+    def __init__(self, site: SiteValidator, mission: Mission, habits: Habits) -> None:
+        self._site, self.items, self.habits = site, mission.items, habits
         self._indices = {item.number: index for index, item in enumerate(self.items)}
-        self.home = self._on_ground(home_of(mission))
+        self.home = self._on_ground(home := home_of(mission))
+        if math.isnan(site.surface_at(self.home)):
+            raise StartOutsideMap(
+                "the mission's home, at {:.6f}, {:.6f}, ".format(*home.parameters[4:6])
+                + "is outside the site, or where it has no data"
+            )
         self._refuges = [(*self.home, self.home[2])]
         for each in mission.rally:
             self._refuges.append((*self._on_ground(each), self.home[2] + each.parameters[6]))
@@ -69,15 +81,18 @@ class Flight:
         """Whether a line is straight above a place of take-off or landing."""
         return any((np.hypot(*(points[:, :2] - pad[:2]).T) <= _ON_PAD).all() for pad in self.pads)
 
-    def line(self, start: Point, end: Point, item: Item) -> Array:
-        """The way to an item. In heights above the terrain, it follows that."""
+    def lines(self, start: Point, end: Point, item: Item | None = None) -> list[Array]:
+        """The ways to an item, or to a new waypoint. Heights above the terrain follow it."""
         points, site = np.array([start, end]), self._site.grid
-        if item.frame not in kinds.ABOVE_TERRAIN or not 0 < math.dist(start[:2], end[:2]) < _FAR:
-            return points
+        if not 0 < math.dist(start[:2], end[:2]) < _FAR:
+            return [points]
+        if item is None or item.frame not in kinds.ABOVE_TERRAIN:
+            at_once = np.array([start, (*start[:2], end[2]), end])
+            return [*[at_once] * self.habits.height_first, points]
         points[:, 2] -= site.ground_at(*points.T[:2])
         points = densified(np.nan_to_num(points), site.resolution / 2)
         points[:, 2] += site.ground_at(*points.T[:2])
-        return points
+        return [points]
 
     def corners(self) -> Iterator[Leg]:
         """The chord by which each waypoint that is flown through may be cut."""
@@ -151,11 +166,11 @@ class Flight:
 
     def _return(self, state: _State) -> None:
         """It goes to whichever is nearest of home and the rally points."""
-        assert self._return_height is not None
+        assert self.habits.return_height is not None
         here = state.place
         *pad, least = min(self._refuges, key=lambda refuge: math.dist(refuge[:2], here[:2]))
         if not state.is_landed:
-            top = *here[:2], max(here[2], least, self.home[2] + self._return_height)
+            top = *here[:2], max(here[2], least, self.home[2] + self.habits.return_height)
             self._add(state, here, top, is_own=math.dist(here[:2], pad[:2]) <= _ON_PAD)
             self._come_down(state, top, tuple(pad))
 
@@ -166,15 +181,15 @@ class Flight:
         self._add(state, above, pad, is_own=True)
 
     def _add(self, state: _State, start: Point, end: Point, *, is_own: bool = False) -> None:
-        points = self.line(start, end, self.items[state.item])
-        self.legs.append(Leg(points, state.item, state.origin, state.passed, is_own))
+        for points in self.lines(start, end, self.items[state.item]):
+            self.legs.append(Leg(points, state.item, state.origin, state.passed, is_own))
 
     def _why_unjudged(self, item: Item) -> str:
         command, frames = item.command, kinds.ABOVE_SEA + kinds.ABOVE_HOME + kinds.ABOVE_TERRAIN
         if command == kinds.JUMP:
             return "it leads to no item" * (item.target not in self._indices)
         if command == kinds.RETURN:
-            return "give the vehicle's --return-height" * (self._return_height is None)
+            return "give the vehicle's --return-height" * (self.habits.return_height is None)
         if command in (*kinds.PLACES, *kinds.TAKEOFFS, *kinds.LANDINGS):
             if item.frame not in frames:
                 return f"its frame {item.frame} is not above the sea, home or the terrain"
@@ -194,9 +209,8 @@ class Flight:
     def _on_ground(self, place: Item | Point) -> Point:
         if isinstance(place, Item):
             x, y, z = self._site.grid.from_geographic(*place.parameters[4:6]).tolist()
-            is_beyond = math.isnan(z) and self._site.grid.cell_under((x, y, self._site.heights[0]))
-            far_side = abs(place.parameters[4] - self._site.grid.anchor[0]) > 1 and is_beyond
-            place = (_FAR, _FAR) if far_side else (x, y)
+            is_antipode = math.isnan(z) and math.isfinite(self._site.surface_at((x, y)))
+            place = (_FAR, _FAR) if is_antipode else (x, y)
         return *place[:2], _or_zero(self._site.surface_at(place))
 
 

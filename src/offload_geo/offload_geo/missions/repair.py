@@ -17,9 +17,10 @@ from offload_geo.missions import items as kinds
 from offload_geo.missions.checking import Fault, Kind, faults_of
 from offload_geo.missions.detours import Detours
 from offload_geo.missions.items import Item, Mission
-from offload_geo.missions.legs import Flight, Leg, Point, home_of
+from offload_geo.missions.legs import WPNAV_RADIUS, Flight, Habits, Leg, Point, home_of
 
-ACCEPTANCE_RADIUS = 0.5  # metres, at which PX4 cuts a corner by 1 m
+# With less, PX4 can miss a waypoint, and then drifts on past it.
+ACCEPTANCE_RADIUS = WPNAV_RADIUS
 _MOST_ROUNDS = 12
 
 
@@ -27,10 +28,10 @@ class Inspector:
     """Checks and repairs one mission over a site, within its own fence too."""
 
     def __init__(
-        self, site: Site, settings: PlannerSettings, mission: Mission, return_height: float | None
+        self, site: Site, settings: PlannerSettings, mission: Mission, habits: Habits
     ) -> None:
         self.site = site.with_overlay([*site.live_zones, *placed_on(site, mission.fences)])
-        self._settings, self._return_height = settings, return_height
+        self._settings, self._habits = settings, habits
         self.mission = mission._replace(
             home=mission.home if _is_placed(mission) else home_of(mission)
         )
@@ -40,7 +41,7 @@ class Inspector:
 
     def flight(self) -> Flight:
         """The legs of the mission as it now stands."""
-        return Flight(self._surface, self.mission, self._return_height)
+        return Flight(self._surface, self.mission, self._habits)
 
     def faults(self) -> list[Fault]:
         """All that is wrong with it."""
@@ -66,7 +67,8 @@ class Inspector:
         items = list(flight.items)
         for index in {fault.item for fault in faults if fault.kind is Kind.CORNER}:
             items[index] = _tightened(items[index])
-        targets = {index for index, item in enumerate(items) if item.number in _targets(items)}
+        numbers = {item.target for item in items} - {None}
+        targets = {index for index, item in enumerate(items) if item.number in numbers}
         legs = {
             _gap_in(fault.leg, items, targets): fault.leg
             for fault in faults
@@ -81,7 +83,7 @@ class Inspector:
         own = [each for each in flight.legs if each[1:4] == leg[1:4]]
         start, end = tuple(own[0].points[0].tolist()), tuple(own[-1].points[-1].tolist())
         try:
-            points = self._detours.between(flight, start, end, lambda a, b: flight.line(a, b, item))
+            points = self._detours.between(flight, start, end, item)
         except PlanningError as error:
             raise type(error)(_refusal([f"the leg to {item}: {error}"])) from None
         # Its neighbours' heights and these must err together, if the autopilot's altitude does.
@@ -99,10 +101,6 @@ def waypoint_at(site: Site, point: Point, home: float, datum: float | None = Non
 
 def _is_placed(mission: Mission) -> bool:
     return bool(mission.home and mission.home.has_place)
-
-
-def _targets(items: Sequence[Item]) -> set[int | None]:
-    return {item.target for item in items} - {None}
 
 
 def _may_be_repaired(fault: Fault, flight: Flight, faults: Sequence[Fault]) -> bool:
