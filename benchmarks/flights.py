@@ -5,15 +5,21 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from common import Report, parser
+from grid_planner import Planner, load_map
+from tours import stops
 
 BUSY_LOOPS = 3
 
@@ -50,6 +56,39 @@ def fly(words: list[Any], *, starved: bool) -> dict[str, Any]:
     return json.loads(result) if result else {}
 
 
+def tour(warehouse: Path, file: Path) -> Iterator[tuple[object, ...]]:
+    """Twelve stops with yaws, in the best order; then again with a battery that cannot last."""
+    roomy, rng = Planner(load_map(warehouse), robot_radius=0.8), np.random.default_rng(0)
+    points = stops(roomy, 13, 5)
+    rows = [f"{x},{y},{rng.integers(360)},1" for x, y in points]
+    file.write_text("\n".join(["x,y,yaw (deg),dwell", *rows]))
+    yield (
+        "Endurance, min",
+        "Stops made",
+        "Farthest off, m",
+        "and °",
+        "Ended from home, m",
+        "Charge left",
+        "Least clearance, m",
+    )
+    for endurance in ([], ["--endurance", "1"], ["--endurance", "2"]):
+        result = fly([warehouse, "--waypoints", file, "--reorder", *endurance], starved=False)
+        made = [stop for stop in result["stops"] if stop["degrees"] is not None]
+        errors = (max(stop[key] for stop in made) for key in ("metres", "degrees"))
+        home = (
+            [math.dist(result["end"], (*points[0], 0)), f"{result['battery']:.0%}"]
+            if endurance
+            else ["", ""]
+        )
+        yield (
+            "".join(endurance[1:]),
+            f"{len(made)} of 12",
+            *errors,
+            *home,
+            result["min_clearance_m"],
+        )
+
+
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--flights", type=int, default=10, help="On each kind of map")
@@ -71,9 +110,10 @@ def main() -> None:
                 least = min(result["min_clearance_m"] for result in flown)
                 yield name, f"{reached} of {len(results)}", least, replans
 
-    Report(arguments.out, "flights").table(
-        ("Map", "Reached", "Least clearance, m", "Replans"), rows()
-    )
+    report = Report(arguments.out, "flights")
+    report.table(("Map", "Reached", "Least clearance, m", "Replans"), rows())
+    with tempfile.TemporaryDirectory() as folder:
+        report.table(next(toured := tour(warehouse, Path(folder, "stops.csv"))), toured)
 
 
 if __name__ == "__main__":

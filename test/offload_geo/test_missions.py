@@ -179,7 +179,7 @@ def test_for_an_autopilot_that_changes_height_at_once_a_slope_gets_steps(tmp_pat
     inspector.repair()
     write_mission(inspector.mission, file := tmp_path / "out.waypoints")
     items = loaded(file)
-    assert is_safe(items) and len(items) <= 6
+    assert is_safe(items) and len(items) <= 7
     for one, other in itertools.pairwise(items[2:]):
         assert 500 + other.z - ground(*LOCAL(one.y, one.x)) <= 120
 

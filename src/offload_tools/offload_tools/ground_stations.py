@@ -117,7 +117,7 @@ def repair(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
 def leaving_room(settings: PlannerSettings, arguments: argparse.Namespace) -> PlannerSettings:
     """The rules to plan by, which are stricter if an autopilot is to cut the route's corners."""
     is_mission = arguments.export and arguments.export.suffix.lower() in files.SUFFIXES
-    return with_room(settings) if is_mission else settings
+    return with_room(settings, _habits(arguments)) if is_mission else settings
 
 
 def export(planner: Planner, sorties: Sequence[Sortie], arguments: argparse.Namespace) -> None:

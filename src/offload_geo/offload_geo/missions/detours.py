@@ -15,36 +15,39 @@ from grid_planner.search.span_search import nearest_free
 from grid_planner.sites.margins import Margins
 from grid_planner.sites.planner import SitePlanner
 from offload_geo.missions.items import Item
-from offload_geo.missions.legs import WPNAV_RADIUS, Flight, Point
+from offload_geo.missions.legs import WPNAV_RADIUS, Flight, Habits, Point
 
+_OVERSHOOT = 8.0  # metres, for an autopilot that climbs at full rate right up to a height
 _LONGER = 1.15  # times, that the way may become for each waypoint that is saved
 _NEAR_CELLS = 6.0  # within which an end joins the voxels that may be flown
 _STAIR, _MOST_TRIED = 15.0, 6  # metres between the places for a step; ways that are kept on with
 
 
-def with_room(settings: PlannerSettings) -> PlannerSettings:
+def with_room(settings: PlannerSettings, habits: Habits) -> PlannerSettings:
     """The rules for a route whose corners an autopilot will cut."""
-    wider = {
-        n: getattr(settings, n) + WPNAV_RADIUS
-        for n in ("clearance", "bare_clearance", "zone_margin")
-    }
-    return settings.changed(wider | {"max_height": max(settings.max_height - WPNAV_RADIUS, 1)})
+    room = _OVERSHOOT if habits.height_first else WPNAV_RADIUS
+    heights = {name: getattr(settings, name) + room for name in ("clearance", "bare_clearance")}
+    heights["max_height"] = max(settings.max_height - room, 1)
+    return settings.changed(heights | {"zone_margin": settings.zone_margin + WPNAV_RADIUS})
 
 
 class Detours:
-    """Plans with room to spare. Only the lines that touch an end may use that up."""
+    """Plans with room to spare. Only a line from an end that has none may use that up."""
 
-    def __init__(self, site: Site, settings: PlannerSettings, margins: Margins) -> None:
-        self._planner = SitePlanner(site, with_room(settings))
+    def __init__(
+        self, site: Site, settings: PlannerSettings, margins: Margins, habits: Habits
+    ) -> None:
+        self._planner = SitePlanner(site, with_room(settings, habits))
         self._margins, self._roomy = margins, Margins(site, self._planner.settings)
 
     def between(self, flight: Flight, start: Point, end: Point, item: Item) -> list[Point]:
         """The points to put on the way to an item. Raises a `PlanningError` if there is no way."""
+        tight = [each for each in (start, end) if any(self._roomy.breaches(np.array([each])))]
 
         def is_safe(one: Point, other: Point) -> bool:
             lines = flight.lines(one, other, item if other is end else None)
             is_on_pad = flight.is_on_pad(lines[0])
-            margins = self._margins if one is start or other is end or is_on_pad else self._roomy
+            margins = self._margins if one in tight or other in tight or is_on_pad else self._roomy
             return not any(any(margins.breaches(line, is_on_pad=is_on_pad)) for line in lines)
 
         ends = (self._joined(flight, each) for each in (start, end))

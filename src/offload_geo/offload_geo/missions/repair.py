@@ -61,7 +61,7 @@ class Inspector:
 
     @functools.cached_property
     def _detours(self) -> Detours:
-        return Detours(self.site, self._settings, self._margins)
+        return Detours(self.site, self._settings, self._margins, self._habits)
 
     def _mended(self, flight: Flight, faults: Sequence[Fault]) -> list[Item]:
         items = list(flight.items)
