@@ -90,37 +90,32 @@ def search(bench: Bench) -> Rows:
         yield name, blocked.size / 1e6, *(1e3 * each / ROUTES for each in (ours, released, theirs))
 
 
-def _with_ompl(planner: Any, ends: Any, kind: str, seconds: float) -> float:
-    """Its motions are checked by our validator, which is compiled, in one call each."""
+def _with_ompl(planner: Any, free: Any, ends: Any, kind: str, seconds: float) -> float:
+    """It calls back into Python for each state, once a voxel along a line."""
     from ompl import base, geometric
 
-    site, validator = planner.grid, planner.validator
-
-    def point(state: Any) -> tuple[float, ...]:
-        return state[0], state[1], state[2]
-
-    class Motions(base.MotionValidator):
-        def checkMotion(self, one: Any, other: Any) -> bool:
-            return is_free(one) and is_free(other) and validator.is_safe([point(one), point(other)])
+    site = planner.grid
+    (left, bottom, low), size = site.origin, site.resolution
 
     def is_free(state: Any) -> bool:
-        voxel = site.cell_under(point(state)) and validator.voxel_of(point(state))
-        return bool(voxel) and planner.spans.holding(voxel) >= 0
+        z, y = int((state[2] - low) / size), int((state[1] - bottom) / size)
+        return free.item(z, y, int((state[0] - left) / size))
 
     space, bounds = base.RealVectorStateSpace(3), base.RealVectorBounds(3)
     far = site.to_metres(site.width, site.height, int(planner.spans.highs.max()))
     for axis in range(3):
         bounds.setLow(axis, site.origin[axis])
-        bounds.setHigh(axis, far[axis])
+        bounds.setHigh(axis, far[axis] - 1e-6)
     space.setBounds(bounds)
     setup = geometric.SimpleSetup(space)
     setup.setStateValidityChecker(is_free)
     information = setup.getSpaceInformation()
-    information.setMotionValidator(Motions(information))
+    information.setStateValidityCheckingResolution(size / math.dist(site.origin, far))
     states = [space.allocState() for _ in ends]
     for state, end in zip(states, ends, strict=True):
         state[0], state[1], state[2] = end
     setup.setStartAndGoalStates(*states)
+    setup.setOptimizationObjective(base.PathLengthOptimizationObjective(information))
     setup.setPlanner(getattr(geometric, kind)(information))
     setup.solve(seconds)
     return setup.getSolutionPath().length() if setup.haveExactSolutionPath() else math.inf
@@ -135,11 +130,11 @@ def sampling(bench: Bench) -> Rows:
     warm_up_sites()
     for name, flags in SITES.items():
         planner = Planner(load_map(built(bench, flags)))
-        ratios = []
+        free, ratios = planner.cost_map() == 0, []
         for ends in generated.random_requests(planner, ROUTES, SEED):
             began, length = time.perf_counter(), planner.plan(*ends, shorten=True).length
             seconds = 100 * (time.perf_counter() - began)
-            ratios.append([_with_ompl(planner, ends, kind, seconds) / length for kind in kinds])
+            ratios.append([_with_ompl(planner, free, ends, kind, seconds) / length for kind in kinds])
         for kind, own in zip(kinds, np.transpose(ratios), strict=True):
             found = own[own < math.inf] if (own < math.inf).any() else own
             yield (

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from offload_flight.goal import Waypoint
+from offload_flight.course import Course
+from offload_flight.goal import Leg, Waypoint
 from simulated import STEP, STOP, Sim, beams, wall
 
 CAMERA = beams(np.arange(-40, 41, 2.0))
@@ -156,3 +157,23 @@ def test_it_slows_for_someone_who_is_about_to_step_into_its_way_and_stay_there(l
     sim.until(lambda: walker.low[1] < 3.9)
     walker.velocity, sim.track = STOP, []
     assert sim.finish().error is None and sim.least_gap(walker) > 0.2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_it_faces_as_each_stop_asks_before_it_says_that_it_is_there(seed):
+    rng, sim = np.random.default_rng(seed), Sim([wall(5, 0, 5.3, 6)])
+    yaws = rng.uniform(-3, 3, 6).tolist()
+    places = [(rng.choice([0, 6]) + rng.uniform(1, 4), rng.uniform(1, 7), 1.5) for _ in yaws]
+    turns = [(0, 0, math.sin(yaw / 2), math.cos(yaw / 2)) for yaw in yaws]
+    sim.go(*(Waypoint(*each, use_yaw=True) for each in zip(places, turns, strict=True)))
+    for count, yaw in enumerate(yaws, 1):
+        sim.until(lambda count=count: len(sim.heard.arrivals) == count)
+        assert abs(math.remainder(sim.yaw - yaw, math.tau)) < math.radians(5)
+
+
+def test_no_rounding_puts_a_stop_past_the_end_of_a_course_where_its_yaw_would_be_lost():
+    for points in np.random.default_rng(0).uniform(0, 50, (50, 8, 3)).tolist():
+        legs = [Leg(list(map(tuple, points[n : n + 2])), "local", 0.0) for n in range(1, 7)]
+        first = legs[0]._replace(points=[tuple(points[0]), legs[0].points[-1]])
+        course = Course.of(legs).with_leg(0, None, first)
+        assert course.stops[-1].along <= course.path.length

@@ -25,7 +25,9 @@ class Course:
 
     def __init__(self, points: Sequence[Point], stops: Iterable[Stop] = ()) -> None:
         self.path = Polyline(points)
-        self.stops = collections.deque(stops)
+        # Lengths that were summed in another order may put the last stop a hair past the end.
+        length = self.path.length
+        self.stops = collections.deque(Stop(min(along, length), leg) for along, leg in stops)
         self.done = 0.0  # metres
 
     @staticmethod
