@@ -124,7 +124,7 @@ def _with_ompl(planner: Any, free: Any, ends: Any, kind: str, seconds: float) ->
 def sampling(bench: Bench) -> Rows:
     from ompl import util
 
-    kinds = "AORRTC", "BITstar", "InformedRRTstar"
+    kinds = "BITstar", "InformedRRTstar"  # the Python binding of its AORRTC crashes
     yield "Site", "OMPL's planner", f"Found, of {ROUTES}", "Its length over ours: median", "least"
     util.setLogLevel(util.LOG_NONE)
     warm_up_sites()
@@ -134,7 +134,9 @@ def sampling(bench: Bench) -> Rows:
         for ends in generated.random_requests(planner, ROUTES, SEED):
             began, length = time.perf_counter(), planner.plan(*ends, shorten=True).length
             seconds = 100 * (time.perf_counter() - began)
-            ratios.append([_with_ompl(planner, free, ends, kind, seconds) / length for kind in kinds])
+            ratios.append(
+                [_with_ompl(planner, free, ends, kind, seconds) / length for kind in kinds]
+            )
         for kind, own in zip(kinds, np.transpose(ratios), strict=True):
             found = own[own < math.inf] if (own < math.inf).any() else own
             yield (

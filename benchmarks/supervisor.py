@@ -30,7 +30,7 @@ from support import eventually, save_map
 from troubled_flights import TroubledFlight, Verdict
 
 FLIGHTS, FIRST_SEED = int(os.environ.get("FLIGHTS", "10000")), 4_000_000  # unseen while tuning
-WALKERS, WALKER_CELLS, BOXES = 100, 5, 100
+WALKERS, WALKER_CELLS, BOXES = 100, 5, 50
 BOX = 0.1, 0.3, 0.3  # half of each side
 LIDAR = beams(np.linspace(0, 360, 1024, endpoint=False), np.linspace(-22.5, 22.5, 128))
 
@@ -132,7 +132,7 @@ def _hall(flat: bool) -> tuple[Grid, np.ndarray]:
 
 def clouds(bench: Bench) -> Rows:
     heads = "Clouds taken", "Planner's cores", "Follower's", "MB at 30, 60 and 90 s"
-    yield "Map", *heads, "Setpoint changes in, ms: median", "p99", "most"
+    yield "Map", *heads, "Setpoint changes in, ms: median", "most"
     for flat in (True, False):
         with Bench(bench.data) as own:
             yield "flat" if flat else "voxel", *_with_clouds(own, flat)
@@ -195,7 +195,7 @@ def _with_clouds(bench: Bench, flat: bool) -> tuple[object, ...]:
         f"{taken} of {sent}",
         *cores.tolist(),
         sizes,
-        *np.percentile(delays, [50, 99, 100]).tolist(),
+        *np.percentile(delays, [50, 100]).tolist(),
     )
 
 
