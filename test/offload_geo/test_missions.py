@@ -234,3 +234,11 @@ def test_rows_as_people_save_them_give_the_same_mission(tmp_path):
     file.write_text(text[:-20])
     with pytest.raises(PlanningError, match="line 4 must be 12 numbers"):
         read_mission(file)
+
+
+@pytest.mark.parametrize("level", [500.05, 500.2])
+def test_waypoints_right_at_the_height_limits_pass_over_level_ground(tmp_path, level):
+    plain = Site.of_heights(np.full((120, 120), level), 10, (-600, -600), Anchor(47, 8))
+    rows = row(22, height=40), row(16, 0, 0, 40), row(16, 300, 0, 120)
+    mission = read_mission(saved(tmp_path, *rows))
+    assert not Inspector(plain, PlannerSettings(), mission, Habits()).faults()

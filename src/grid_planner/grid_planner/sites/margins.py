@@ -17,7 +17,7 @@ from grid_planner.maps import lines
 from grid_planner.route import densified
 from grid_planner.settings import PlannerSettings
 from grid_planner.sites.airspace import kept_clear_of
-from grid_planner.sites.site import Site
+from grid_planner.sites.site import STEP, Site
 from grid_planner.sites.zones import Level, Zone
 
 _STEP = 0.5  # metres between the points that are measured
@@ -65,11 +65,11 @@ class Margins:
             _floors(self._tops, cells, self._clearance, site.resolution, floors)
             rules = f"clearance ({settings.clearance:g} m)"
             rules += f" and bare_clearance ({settings.bare_clearance:g} m)"
-            yield z - floors, f"too low for {rules}"
+            yield _unrounded(z - floors), f"too low for {rules}"
             yield z - settings.floor, "under the floor"
         is_known = np.isfinite(self._tops[under])
         ceilings = np.where(is_known, lowest + settings.max_height, np.inf)
-        yield ceilings - z, f"above max_height ({settings.max_height:g} m)"
+        yield _unrounded(ceilings - z), f"above max_height ({settings.max_height:g} m)"
         yield settings.ceiling - z, "above the ceiling"
         margin = settings.zone_margin
         low, high = points[:, :2].min(axis=0) - margin, points[:, :2].max(axis=0) + margin
@@ -78,6 +78,11 @@ class Margins:
                 side = "too near the edge of, or outside," if zone.is_inclusion else "into"
                 apart = _apart(zone, rings, points, lowest, highest)
                 yield apart - margin, f"{side} {zone}, with its zone_margin ({margin:g} m)"
+
+
+def _unrounded(margins: Array) -> Array:
+    """A site rounds its heights outward, and no breach is made of that alone."""
+    return np.where(margins >= -STEP, margins.clip(0), margins)
 
 
 def _apart(zone: Zone, rings: list[Array], points: Array, lowest: Array, highest: Array) -> Array:
