@@ -48,6 +48,7 @@ def states(sim):
 @example(2_001_328)  # a walker left a ghost within the hull
 @example(2_001_435)  # climbing toward a part of a wall that no beam had touched
 @example(3_003_347)  # late commands, and a stop just before a wall
+@example(4_005_238)  # moved along the ground while its climb was being planned
 @example(1_000_338)  # pushed just into an obstacle's cell
 @example(1_000_499)  # slowed for a trajectory that cannot be made again
 def test_no_trouble_makes_it_touch_anything_or_fall_still_without_a_reason(seed):

@@ -58,6 +58,12 @@ class CourseTracker:
         """Whether the drone is still in the voxel that it stood on."""
         return self.course is not None and self.course.done < self.in_ground
 
+    def is_beside_its_climb(self) -> bool:
+        """Whether it is off the line out of the ground, on which alone nothing need be checked."""
+        if self.course is None or not self.is_in_ground:
+            return False
+        return math.dist(self.course.place[:2], self.fix.position[:2]) > LEAST_ROOM
+
     def take(self, course: Course | None, in_ground: float | None = None) -> None:
         """Watch that course. It goes on from the present one, unless `in_ground` is given."""
         flown = self.course.done if self.course else 0.0

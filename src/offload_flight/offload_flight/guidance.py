@@ -79,6 +79,8 @@ class Guidance:
 
         It abandons the course if a drone at rest has no safe way onto it.
         """
+        if tracker.is_beside_its_climb():
+            tracker.abandon()
         self._change_course(tracker.course)
         if not (tracker.has_way_ahead() and self.setpoint and may_chase(self.setpoint, tracker)):
             self.setpoint = None
