@@ -41,6 +41,7 @@ SITES = {
     "Davos, 10 m": "--terrain davosdorf.tif --resolution 10",
     "Bilbao, 5 m": f"{BILBAO} --heights-include-vegetation --resolution 5",
 }
+FINEST = {"Bilbao, 2.5 m": f"{BILBAO} --heights-include-vegetation"}
 RELEASED = """
 import json, sys, time, numpy as np
 from grid_planner import Grid, Planner
@@ -66,7 +67,7 @@ def search(bench: Bench) -> Rows:
 
     yield "Site", "Voxels in the box, M", "Ours, ms", "0.1.0, ms", "dijkstra3d's A*, ms"
     warm_up_sites()
-    for name, flags in SITES.items():
+    for name, flags in (SITES | FINEST).items():
         planner = Planner(site := load_map(file := built(bench, flags)))
         requests = generated.random_requests(planner, ROUTES, SEED)
         for _ in range(2):

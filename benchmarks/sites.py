@@ -39,12 +39,11 @@ SITES = {
     "Rocky Mountains": "--terrain rmnp-dem.tif --bounds 40.25 -105.8 40.35 -105.65",
     "Whitebox": "--terrain whitebox-DEM.tif --crs EPSG:26918",
     "New Mexico": "--points newmexico-ftUS.las",
-    "Lone Star": "--points lone-star.copc.laz --crs EPSG:32612",
     "Autzen": "--points autzen_trim.laz",
     "Delft": "--points delft-ahn3_1.laz --crs EPSG:28992",
 }
 CLOUDS = {"autzen_trim.laz": (None, FOOT), "delft-ahn3_1.laz": ("EPSG:28992", 1.0)}
-CLOUDS |= {"newmexico-ftUS.las": (None, 1200 / 3937), "lone-star.copc.laz": ("EPSG:32612", 1.0)}
+CLOUDS["newmexico-ftUS.las"] = None, 1200 / 3937
 RASTERS = {"whitebox-DEM.tif": "EPSG:26918"}
 # A child's peak memory would count its parent's, so a small process starts it.
 PEAK = (
@@ -84,7 +83,6 @@ def judged(files, longitude, latitude, z):
         to_degrees = pyproj.Transformer.from_crs(crs or cloud.header.parse_crs(), 4326, True)
         tops = np.array([*to_degrees.transform(cloud.x, cloud.y), unit * np.array(cloud.z)])
         ground = tops[:, np.isin(cloud.classification, (2, 9))]
-        ground = ground if ground.size else tops[:, [tops[2].argmin()]]  # it has no classes
         scale = np.cos(np.radians(latitude[0])), 1
         nearest = KDTree(ground[:2].T * scale).query(np.column_stack([longitude, latitude]) * scale)
         return z - ground[2, nearest[1]], tops
