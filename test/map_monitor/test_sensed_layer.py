@@ -148,3 +148,12 @@ def test_sensed_points_outlive_the_base_and_follow_it_into_another_frame():
     feed.sensors.change_frame("world", pose(x=3))
     validator = feed.maps.current().validator
     assert validator.is_safe(line) and not validator.is_safe([(4, 2, 1), (6, 2, 1)])
+
+
+@pytest.mark.parametrize(("arm", "nearest"), [(None, 0.16), (0.12, 0.16), (0.18, 0.2)])
+def test_what_reaches_into_the_body_is_kept_as_far_in_as_the_drones_own_returns(arm, nearest):
+    layer, own = SensedLayer(0.1, 5.0, 0.2), [(0, -arm, 0)] if arm else []
+    face = [(0.16, y, 0) for y in np.arange(0, 0.4, 0.005)]
+    for points in ([(5, 0, 0), *own], [*face, *own]):
+        layer.add(Scan(np.array(points, float), pose(), pose(), (0, 0, 0)), 0.1)
+    assert layer.sensed.gaps([(0, 0, 0)], 1.0)[0] == pytest.approx(nearest, abs=0.005)

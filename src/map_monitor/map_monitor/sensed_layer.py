@@ -24,6 +24,7 @@ _IN_VIEW_SECONDS = 0.5
 _FARTHEST = 1e9
 # A return from a mapped wall's very face belongs in the wall's cell, not the free one before it.
 _PAST_SURFACE = 5e-4  # metres
+_RANGE_NOISE = 0.02  # metres
 _NOWHERE = (math.nan, math.nan, math.nan)
 _CUBE_BITS = 50  # of a key; its bucket is above them
 
@@ -65,7 +66,8 @@ class SensedLayer:
     """Adds each cloud's points, and removes those that it shows to have gone. One thread adds.
 
     A point goes when a ray passes through it, or when its place has been in plain view for `memory`
-    seconds with no return. Points within `body_radius` are the drone itself.
+    seconds with no return. Points within `body_radius` are the drone itself, unless something
+    reaches in from outside, and they lie farther out than the drone's own returns ever have.
     """
 
     def __init__(self, resolution: float, memory: float, body_radius: float) -> None:
@@ -73,6 +75,7 @@ class SensedLayer:
         self._store = _Store.of_size(0)
         self._views: dict[str, SensorView] = {}
         self._centre = _NOWHERE
+        self._own_reach = math.nan  # of returns from the drone, once it has been seen in the open
         self.sensed: Sensed = NOTHING_SENSED  # replaced, never changed
 
     def add(self, scan: Scan, seconds: float) -> None:
@@ -85,8 +88,7 @@ class SensedLayer:
         if sensor is not None:
             from_map, eye = np.ascontiguousarray(np.linalg.inv(sensor)), _vector(sensor[:3, 3])
             sensor_view.look(view, points, from_map @ to_map)
-        hits = _Store.of_size(len(points))
-        hits = hits.first(_gather(points, to_map, eye, drone, rules, hits))
+        hits = self._hits(points, to_map, eye, drone)
         self._centre = self._centre if scan.drone is None else drone
         old, new = self._store, _Store.of_size(len(self._store.keys) + len(hits.keys))
         places = from_map, drone, self._centre
@@ -111,6 +113,17 @@ class SensedLayer:
         self._store, self._centre, self.sensed = _Store.of_size(0), _NOWHERE, NOTHING_SENSED
         if transform is not None:
             self.add(Scan(corners, transform, None, None), 0.0)
+
+    def _hits(self, points: Array, to_map: Array, eye: Vector, drone: Vector) -> _Store:
+        rules, hits = self._rules, _Store.of_size(len(points))
+        count, inside, outside = _gather(points, to_map, eye, drone, rules, hits)
+        if outside > rules.body + rules.size:
+            if len(points) and drone is not _NOWHERE:
+                self._own_reach = float(np.fmax(self._own_reach, inside))
+        elif inside > self._own_reach + _RANGE_NOISE:
+            rules = rules._replace(body=max(self._own_reach + _RANGE_NOISE, rules.body / 2))
+            count = _gather(points, to_map, eye, drone, rules, hits)[0]
+        return hits.first(count)
 
     def _view(self, sensor: str) -> SensorView:
         view = self._views.get(sensor) or SensorView.blank()
@@ -159,9 +172,12 @@ def _copy(source: Array, row: int, target: Array, into: int) -> None:
 @kernel
 def _gather(
     points: Array, to_map: Array, eye: Vector, drone: Vector, rules: _Rules, hits: _Store
-) -> int:
-    """Write a box in the map's frame for each run of points in one cube, and count them."""
-    last = -1
+) -> tuple[int, float, float]:
+    """Write a box in the map's frame for each run of points in one cube.
+
+    Returns their count, and the metres to the farthest point in the body and the nearest beyond.
+    """
+    last, inside, outside = -1, 0.0, np.inf
     for index in range(len(points)):
         point = moved(to_map, (points[index, 0], points[index, 1], points[index, 2]))
         if not abs(point[0]) + abs(point[1]) + abs(point[2]) < _FARTHEST:
@@ -172,8 +188,11 @@ def _gather(
                 continue
             past = _PAST_SURFACE / lines.distance(point, eye)
             point = point[0] + past * ray[0], point[1] + past * ray[1], point[2] + past * ray[2]
-        if lines.distance(point, drone) <= rules.body:
+        apart = lines.distance(point, drone)
+        if apart <= rules.body:
+            inside = max(inside, apart)
             continue
+        outside = min(outside, apart)
         key = _key(point, rules.size)
         is_new = last < 0 or key != hits.keys[last]
         last += is_new
@@ -182,7 +201,7 @@ def _gather(
             low, high = hits.boxes[last, axis], hits.boxes[last, axis + 3]
             hits.boxes[last, axis] = value if is_new else min(low, value)
             hits.boxes[last, axis + 3] = value if is_new else max(high, value)
-    return last + 1
+    return last + 1, inside, outside
 
 
 @kernel
