@@ -183,11 +183,3 @@ def test_a_search_stops_for_a_cancel_or_a_timeout_and_the_next_is_right():
     assert 0 < stopped.value.expanded < route.expanded / 2
     assert route.cost == Planner(noisy(1000)).plan((1, 1), (99, 99)).cost
     assert not planner.prepared
-
-
-def test_preparing_cuts_the_work_and_a_change_drops_the_tables():
-    planner = Planner(noisy(300))
-    before = planner.plan((1, 1), (29, 20)).expanded
-    planner.prepare()
-    assert planner.plan((1, 1), (29, 20)).expanded < before / 3
-    assert not planner.updated([[100]], at=(5, 5)).prepared

@@ -61,6 +61,7 @@ def test_costs_equal_dijkstras_and_routes_keep_every_rule(seed):
     y, x = np.indices(ground.shape).reshape(2, -1) * 8.0
     for shorten in (False, True):
         route = planner.plan(start, goal, shorten=shorten)
+        planner.prepare()
         assert route.cost == pytest.approx(8 * best, rel=2e-6) and planner.is_safe(route.points)
         assert route.points[[0, -1]].tolist() == [list(start), list(goal)]
         points = densified(route.points, 1.0)

@@ -25,7 +25,9 @@ from grid_planner.search.escape import Way, centre_of
 from grid_planner.search.nearest import nearest_point
 from grid_planner.search.shortening import shortened
 from grid_planner.search.sweep import sweep
-from grid_planner.search.workspace import NO_LANDMARKS, Workspace
+from grid_planner.search.table_fit import Drift
+from grid_planner.search.tables import NO_TABLES, Allowance, Tables, key_for
+from grid_planner.search.workspace import Workspace
 from grid_planner.settings import PlannerSettings
 from grid_planner.sites.site import Site
 from grid_planner.validator import Validator
@@ -59,7 +61,7 @@ class Planner:
         self._costs = Costs(grid.layer, levels, *tables, grid.height)
         self._room = rules.room
         self.validator = Validator(grid, self._costs, self.settings)
-        self._landmarks = NO_LANDMARKS
+        self.tables = NO_TABLES  # versions that follow inherit them
         self._components: Components | None = None
         self._idle: list[Workspace] = []  # shared with the versions that follow
         with self._borrowed() as space:
@@ -77,13 +79,13 @@ class Planner:
             return Planner(grid, self.settings)
         changed = grid.layer.stamps != self.grid.layer.stamps
         if changed.mean() > 0.5:
-            return Planner(grid, self.settings)
+            return Planner(grid, self.settings).using(self.tables)
         following = copy.copy(self)
         following.grid = grid
         levels = remeasured(self._costs.levels, grid, changed, self.settings)
         following._costs = self._costs._replace(values=grid.layer, levels=levels)
         following.validator = Validator(grid, following._costs, self.settings)
-        following._landmarks, following._components = NO_LANDMARKS, None
+        following._components = None
         return following
 
     def with_sensed(self, sensed: Sensed, slab: Slab, earlier: Planner | None = None) -> Planner:
@@ -99,21 +101,42 @@ class Planner:
             earlier = self
         grid = grid.following(earlier.grid)
         made = copy.copy(earlier if grid is earlier.grid else earlier.for_grid(grid))
-        made.validator = validator
+        made.validator, made.tables = validator, self.tables
         return made
 
-    def prepare(self, *, cancel: CancelToken | None = None) -> None:
-        """Spend seconds, and 128 bytes a cell, so that searches on this version are faster."""
-        if self.prepared:
-            return
-        with self._borrowed() as space:
-            table = landmarks.build(space.frontier, self._label(space), watch(None, cancel))
-        self._landmarks = table
+    def prepare(
+        self, *, cancel: CancelToken | None = None, memory: float = 0, threads: int = 0
+    ) -> None:
+        """Spend seconds, on every core or on `threads`, so that searches are faster.
+
+        The tables take 128 bytes a cell, or fewer to fit in `memory` bytes, which is by default
+        half of the machine's. Versions made from this one afterwards use them too.
+        """
+        if self.drift() != Drift():
+            self.tables = self._made_tables(Allowance(memory, threads), watch(None, cancel))
 
     @property
     def prepared(self) -> bool:
-        """Whether `prepare` has finished on this version."""
-        return self._landmarks is not NO_LANDMARKS
+        """Whether searches on this version use tables, made on it or on another."""
+        return self.drift().is_usable
+
+    def drift(self) -> Drift:
+        """How this version differs from the one that its tables were made on."""
+        if self.tables is NO_TABLES:
+            return Drift(is_usable=False)
+        with self._borrowed() as space:
+            return space.fit.drift
+
+    @property
+    def tables_key(self) -> bytes:
+        """Planners with the same key can use each other's tables."""
+        return key_for(self.grid.geometry, self.settings.cost_weight, self.settings.climb_cost)
+
+    def using(self, tables: Tables) -> Planner:
+        """This planner, which from now on has those tables if they have its key."""
+        if tables is not self.tables and (tables is NO_TABLES or tables.key == self.tables_key):
+            self.tables = tables
+        return self
 
     def plan(
         self,
@@ -266,12 +289,17 @@ class Planner:
     def buffers(self) -> list[Array]:
         """The arrays that it keeps alive, for counting memory. Versions share some."""
         spaces = [array for space in list(self._idle) for array in space.buffers()]
-        return [*self.grid.layer, *self._costs.levels, self._landmarks, *spaces]
+        return [*self.grid.layer, *self._costs.levels, *self.tables.buffers(), *spaces]
 
     def _take_settings(self, settings: PlannerSettings | None, changes: dict[str, Any]) -> None:
         self.settings = (settings or PlannerSettings()).changed(changes)
         if self.settings.floor > self.settings.ceiling:
             raise errors.InvalidSetting("floor must not be above ceiling")
+
+    def _made_tables(self, allowance: Allowance, keep_going: Callable[[], None]) -> Tables:
+        with self._borrowed() as space:
+            shown, components = space.snapshot(), self._label(space)
+        return landmarks.build(self.tables_key, shown, components, allowance, keep_going)
 
     def _nearest(
         self, start: Sequence[float], goal: Sequence[float], tolerance: float
@@ -293,7 +321,7 @@ class Planner:
             space = self._idle.pop()
         except IndexError:
             space = Workspace(self.grid, self.settings)
-        space.show(self._costs, self._landmarks)
+        space.show(self._costs, self.tables)
         return space
 
     def _label(self, space: Workspace) -> Components:

@@ -49,6 +49,10 @@ class Spans(NamedTuple):
         column = y * self.sides[0] + x
         return range(self.first[column], self.first[column + 1])
 
+    def voxels(self) -> int:
+        """How many are free."""
+        return int(self.highs.sum(dtype=np.int64) - self.lows.sum(dtype=np.int64))
+
     def centres(self, spans: Array, shares: Array) -> Array:
         """For each span, in fractional cells, the centre that lies that share of the way up it."""
         y, x = np.divmod(np.searchsorted(self.first, spans, "right") - 1, self.sides[0])

@@ -167,11 +167,12 @@ def search(frontier: Frontier, budget: int) -> int:
         else:
             for index in range(count):
                 end = _expand(frontier, signed(frontier.batch[unsigned(index)]), end)
-        if len(frontier.landmarks):
+        width = frontier.registers[f.WIDTH]
+        if width:
             for index in range(count, end):
-                row = f.place(frontier, frontier.batch[unsigned(index)])[0] * f.LANDMARKS
-                prefetch(frontier.landmarks, row)
-                prefetch(frontier.landmarks, row + f.LANDMARKS // 2)
+                row = f.place(frontier, frontier.batch[unsigned(index)])[0] * width
+                prefetch(frontier.distances, row)
+                prefetch(frontier.distances, row + width // 2)
         for index in range(count, end):
             cell, x, y = f.place(frontier, frontier.batch[unsigned(index)])
             f.queue(frontier, cell, x, y, signed(f.record_of(frontier, cell)) >> f.COST_SHIFT)

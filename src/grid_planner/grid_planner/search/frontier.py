@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from grid_planner.compiled import Array, inlined, lowest_bit, signed, unsigned
+from grid_planner.search import tables
 from grid_planner.search.moves import COARSE_BITS, DEAREST_MOVE, DIAGONAL, STRAIGHT
 
 # A record is cost << 6 | direction of arrival << 1 | expanded.
@@ -25,7 +26,6 @@ UNREACHED = 1 << 56
 
 BUCKETS = 1 << 13
 BATCH = 24
-LANDMARKS = 32
 NONE = -1
 JUMP_OVERSHOOT = 512  # a jump is never this many moves longer than REACH
 
@@ -51,8 +51,10 @@ JUMP_OVERSHOOT = 512  # a jump is never this many moves longer than REACH
     PLANE,  # rows of one slice with its border; 0 on a flat map
     ROW_SHIFT,
     REACH,
+    WIDTH,  # of the tables; 0 unless the map is prepared
+    BY_CHEAPER,  # the least from the places that have got cheaper to the goal, or NONE
     REGISTERS,
-) = range(22)
+) = range(24)
 
 # How a slice of searching ends.
 PAUSED, NEEDS_ROOM, EXHAUSTED = -1, -2, -3
@@ -67,7 +69,8 @@ class Frontier(NamedTuple):
     terrain: Array
     weights: Array
     stops: Array  # bit rows for jump points
-    landmarks: Array  # empty unless the map is prepared
+    distances: Array  # of the tables
+    ranges: Array  # of those distances, for the goal and for what has got cheaper
     records: Array
     heads: Array
     filled: Array  # a bit for each bucket that has entries
@@ -84,7 +87,8 @@ def blank(records: Array) -> Frontier:
         terrain=np.empty(0, np.uint8),
         weights=nothing,
         stops=nothing,
-        landmarks=np.empty(0, np.uint32),
+        distances=tables.NO_TABLES.distances,
+        ranges=tables.open_ranges(),
         records=records,
         heads=np.full(BUCKETS, NONE, np.int32),
         filled=np.zeros(BUCKETS // 64, np.int64),
@@ -155,16 +159,26 @@ def open_ground_bound(frontier: Frontier, x: int, y: int) -> int:
 @inlined
 def remaining_bound(frontier: Frontier, cell: int, x: int, y: int) -> int:
     """A lower bound on the cost to the goal; landmarks raise it by the triangle inequality."""
-    bound = open_ground_bound(frontier, x, y)
-    table = frontier.landmarks
-    if len(table):
-        here, there = cell * LANDMARKS, frontier.registers[GOAL] * LANDMARKS
-        widest = np.uint32(0)
-        for index in range(LANDMARKS):
-            a, b = table[unsigned(here + index)], table[unsigned(there + index)]
-            widest = max(widest, np.uint32(max(a, b) - min(a, b)))
-        bound = max(bound, signed(widest) << COARSE_BITS)
+    bound, width = open_ground_bound(frontier, x, y), frontier.registers[WIDTH]
+    if width:
+        gap = tables.gap_to(frontier.distances, width, cell, frontier.ranges, tables.GOAL)
+        onward = frontier.registers[BY_CHEAPER]
+        if onward != NONE:
+            by_cheaper = tables.gap_to_cheaper(frontier.distances, width, cell, frontier.ranges)
+            gap = min(gap, by_cheaper + onward)
+        bound = max(bound, gap << COARSE_BITS)
     return bound
+
+
+@inlined
+def aim_tables(frontier: Frontier, goal: int) -> None:
+    """Make the tables, if there are any, bound the way to that cell."""
+    registers, distances, ranges = frontier.registers, frontier.distances, frontier.ranges
+    width = registers[WIDTH]
+    for lane in range(width):
+        ranges[lane] = ranges[tables.WIDEST + lane] = distances[goal * width + lane]
+    if width and registers[BY_CHEAPER] != NONE:
+        registers[BY_CHEAPER] = tables.gap_to_cheaper(distances, width, goal, ranges)
 
 
 @inlined

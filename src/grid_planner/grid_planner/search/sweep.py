@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,20 +11,15 @@ from grid_planner.search import astar
 from grid_planner.search import frontier as f
 from grid_planner.search.frontier import Frontier
 from grid_planner.search.moves import ANY_DIRECTION, STRAIGHT
-from grid_planner.search.workspace import NO_LANDMARKS, SLICE
+from grid_planner.search.workspace import SLICE
 
 _BETWEEN_LOOKS = 1000  # expansions
-_BOUNDS = slice(f.STRAIGHT_BOUND, f.CLIMB_BOUND + 1)
+_BOUNDS = [*range(f.STRAIGHT_BOUND, f.CLIMB_BOUND + 1), f.WIDTH]
 
 
-@contextlib.contextmanager
-def flooding(frontier: Frontier) -> Iterator[tuple[Frontier, int]]:
-    """That frontier, to be used with `start_flood`, and the bucket bits that suit a flood."""
-    usual = frontier.registers[_BOUNDS].copy()
-    try:
-        yield frontier._replace(landmarks=NO_LANDMARKS), int(usual[0]).bit_length() - 1
-    finally:
-        frontier.registers[_BOUNDS] = usual
+def flood_bits(frontier: Frontier) -> int:
+    """The bucket bits that suit a flood of the terrain that a frontier shows."""
+    return int(frontier.registers[f.STRAIGHT_BOUND]).bit_length() - 1
 
 
 @kernel
@@ -34,6 +28,7 @@ def start_flood(frontier: Frontier, sources: Array, bucket_bits: int) -> None:
     f.clear(frontier)
     registers = frontier.registers
     registers[f.STRAIGHT_BOUND : f.CLIMB_BOUND + 1] = 0
+    registers[f.WIDTH] = 0
     registers[f.GOAL] = 1
     registers[f.BUCKET_BITS] = bucket_bits
     for cell in sources:
@@ -45,13 +40,15 @@ def sweep(
     frontier: Frontier, source: int, targets: Array, wanted: int, keep_going: Callable[[], None]
 ) -> Array:
     """The cost in cells to the `wanted` nearest targets at least, and infinity to the rest."""
-    costs = np.empty(len(targets))
-    with flooding(frontier) as (frontier, bits):
-        start_flood(frontier, np.array([source]), bits)
+    costs, usual = np.empty(len(targets)), frontier.registers[_BOUNDS]
+    try:
+        start_flood(frontier, np.array([source]), flood_bits(frontier))
         while (outcome := _advance(frontier, targets, wanted, costs)) != f.EXHAUSTED:
             keep_going()
             if outcome == f.NEEDS_ROOM:
                 frontier = f.with_more_room(frontier)
+    finally:
+        frontier.registers[_BOUNDS] = usual
     return costs
 
 

@@ -26,9 +26,10 @@ from grid_planner.search.moves import (
     TABLES,
     half_weights,
 )
+from grid_planner.search.table_fit import TableFit
+from grid_planner.search.tables import Tables
 from grid_planner.settings import PlannerSettings
 
-NO_LANDMARKS = np.empty(0, np.uint32)
 SLICE = 50_000  # expansions, one or two milliseconds: how long a cancel can wait
 _FIRST_SLICE = 4000  # short, so that an unreachable goal is soon looked up
 _SHORTEST_REACH = 128
@@ -58,6 +59,7 @@ class Workspace:
         registers[f.ROW_SHIFT] = (self.stride - 1).bit_length()
         self._corners = np.empty((256, len(grid.shape)))
         self._jumps = False
+        self.fit = TableFit(self._terrain, grid.height, self.plane, tiles.shape)
         self._shown: Costs | None = None
         self._painted = np.zeros((2, *tiles.shape), np.int64)
         self._stops_are_stale = np.ones(tiles.shape, np.bool_)
@@ -65,7 +67,14 @@ class Workspace:
 
     def buffers(self) -> list[Array]:
         """The arrays that it keeps alive, for counting memory."""
-        return [*self.frontier, self._corners]
+        return [*self.frontier, self._corners, *self.fit.tables.buffers()]
+
+    def snapshot(self) -> Frontier:
+        """Its frontier, with a terrain and registers that later versions do not change."""
+        frontier = self.frontier
+        return frontier._replace(
+            terrain=frontier.terrain.copy(), registers=frontier.registers.copy()
+        )
 
     def number(self, cell: Cell) -> int:
         """A cell's index in the bordered terrain."""
@@ -98,11 +107,11 @@ class Workspace:
         """How many cells the present or last search has expanded."""
         return int(self.frontier.registers.item(f.EXPANSIONS))
 
-    def show(self, costs: Costs, landmarks: Array) -> None:
+    def show(self, costs: Costs, tables: Tables) -> None:
         """Become that map version, by painting only the tiles in which it differs from the last."""
-        if self._shown is costs and self.frontier.landmarks is landmarks:
+        if self._shown is costs and self.fit.tables is tables:
             return
-        self.frontier = self.frontier._replace(landmarks=landmarks)
+        self.frontier = self.frontier._replace(distances=tables.distances)
         stamps = np.array([costs.values.stamps, costs.levels.stamps])
         stale = (stamps != self._painted).any(axis=0)
         boxes = list(costs.values.boxes(stale))
@@ -118,8 +127,11 @@ class Workspace:
                     near, self._terrain, self._height, self.plane, self._prices[0], scratch
                 )
         self._stops_are_stale |= stale
+        self.fit.update(tables, costs.values, stale, self.frontier.ranges)
 
         weights, registers = self.frontier.weights, self.frontier.registers
+        registers[f.WIDTH] = tables.width * self.fit.drift.is_usable
+        registers[f.BY_CHEAPER] = 0 if self.fit.drift.cheaper else f.NONE
         dearest = int(self._dearest.max())
         cheapest = min(int(self._cheapest.min()), dearest)
         straight, diagonal, vertical, _, cubic = 2 * weights[cheapest::256]
@@ -127,7 +139,7 @@ class Workspace:
         registers[f.STRAIGHT_BOUND : f.CLIMB_BOUND + 1] = straight, diagonal, cubic - climb, climb
         self._jumps = self._may_jump and bool(weights[cheapest] == weights[dearest])
         # Buckets this much narrower than the dearest move keep second expansions rare.
-        narrower = 4 if self._jumps else 8 if len(landmarks) else 5
+        narrower = 4 if self._jumps else 8 if registers[f.WIDTH] else 5
         self._bucket_bits = (
             2 * int(weights[DIAGONALS + dearest]) + int(climb)
         ).bit_length() - narrower
@@ -209,6 +221,7 @@ def _begin(frontier: Frontier, bucket_bits: int, start: int, goal: int) -> None:
     # Scans stop after this far, so that a short request costs the same on any size of map.
     apart = 0 if registers[f.PLANE] else abs(x - goal_x) + abs(row - goal_row)
     registers[f.REACH] = max(_SHORTEST_REACH, 2 * apart)
+    f.aim_tables(frontier, goal)
     registers[f.BUCKET] = f.remaining_bound(frontier, start, x, row) >> bucket_bits
     f.reach(frontier, start, x, row, 0, ANY_DIRECTION)
 

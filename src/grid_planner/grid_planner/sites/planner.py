@@ -20,14 +20,18 @@ from grid_planner.maps.sensed import Sensed, Slab, cells_under
 from grid_planner.maps.spans import NO_SPAN, Spans
 from grid_planner.planner import Planner
 from grid_planner.route import Route
+from grid_planner.search import span_landmarks
 from grid_planner.search.shortening import straightened
-from grid_planner.search.span_search import SpanWorkspace, labels_of, nearest_free
+from grid_planner.search.span_components import labels_of, nearest_free
+from grid_planner.search.span_workspace import SpanWorkspace
+from grid_planner.search.table_fit import Drift
+from grid_planner.search.tables import NO_TABLES, Allowance, Tables, key_for
 from grid_planner.settings import PlannerSettings
 from grid_planner.sites import causes
 from grid_planner.sites.airspace import Airspace
 from grid_planner.sites.site import Site
 from grid_planner.sites.validator import SiteValidator
-from grid_planner.watching import CancelToken, carry_on
+from grid_planner.watching import carry_on
 
 MAX_VOXELS = 1_000_000_000  # that may be flown
 _NEIGHBOURS = sorted(itertools.product(range(-2, 3), repeat=3), key=lambda way: math.hypot(*way))
@@ -57,6 +61,8 @@ class SitePlanner(Planner):
                 f"build it with a resolution of {fits:g} m"
             )
         self._zoned = self._band.without(grid.zones, grid, self.settings)
+        self._tables_key = key_for(grid.with_overlay(()).content_hash, self.settings)
+        self.tables = NO_TABLES
         self._spare: list[SpanWorkspace] = []  # shared with the versions that follow
         self._show(grid, None)
 
@@ -79,13 +85,14 @@ class SitePlanner(Planner):
         made.validator = self.validator.with_sensed(sensed, slab.band)
         return made
 
-    def prepare(self, *, cancel: CancelToken | None = None) -> None:
-        """It does nothing: a site has no tables."""
+    def drift(self) -> Drift:
+        """None, if it has tables: they are made without live zones and sensed things."""
+        return Drift(is_usable=self.tables is not NO_TABLES)
 
     @property
-    def prepared(self) -> bool:
-        """It never is."""
-        return False
+    def tables_key(self) -> bytes:
+        """Planners with the same key can use each other's tables."""
+        return self._tables_key
 
     def route(
         self,
@@ -125,6 +132,7 @@ class SitePlanner(Planner):
     def buffers(self) -> list[Array]:
         """The arrays that it keeps alive, for counting memory. Versions share some."""
         spaces = [array for space in list(self._spare) for array in space.buffers()]
+        spaces += self.tables.buffers()
         return [self.grid.relief, *self._band, *self._zoned, *self.spans[:3], *spaces]
 
     @cached_property
@@ -139,6 +147,10 @@ class SitePlanner(Planner):
         if len(grid.occupied):
             self.spans = validator.airspace.spans(grid, grid.occupied)
         vars(self).pop("_labels", None)
+
+    def _made_tables(self, allowance: Allowance, keep_going: Callable[[], None]) -> Tables:
+        spans, climb_cost = self._zoned.spans(self.grid), self.settings.climb_cost
+        return span_landmarks.build(self.tables_key, spans, climb_cost, allowance, keep_going)
 
     def _nearest(
         self, start: Sequence[float], goal: Sequence[float], tolerance: float
@@ -214,7 +226,11 @@ class SitePlanner(Planner):
         except IndexError:
             space = SpanWorkspace()
         try:
-            found = space.search(spans, out.voxel, back.voxel, self.settings.climb_cost, keep_going)
+            tables, voxels = (
+                self.tables if spans is self.spans else NO_TABLES,
+                (out.voxel, back.voxel),
+            )
+            found = space.search(spans, voxels, self.settings.climb_cost, tables, keep_going)
             expanded = space.expansions
         except errors.Cancelled as cancelled:
             cancelled.expanded = space.expansions

@@ -17,7 +17,7 @@ from grid_planner.maps.grid import Placement
 from grid_planner.maps.lines import Vector, Voxel
 from grid_planner.maps.sensed import Sensed
 from grid_planner.maps.spans import NO_SPAN, Spans, span_at, spans_over
-from grid_planner.search.span_search import nearest_free
+from grid_planner.search.span_components import nearest_free
 from grid_planner.settings import PlannerSettings
 from grid_planner.sites import site as sites
 from grid_planner.sites.airspace import Airspace

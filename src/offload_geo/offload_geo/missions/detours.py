@@ -11,7 +11,7 @@ import numpy as np
 from grid_planner import NoPath, PlannerSettings, Site
 from grid_planner.compiled import Array
 from grid_planner.route import densified
-from grid_planner.search.span_search import nearest_free
+from grid_planner.search.span_components import nearest_free
 from grid_planner.sites.margins import Margins
 from grid_planner.sites.planner import SitePlanner
 from offload_geo.missions.items import Item
