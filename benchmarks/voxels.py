@@ -87,9 +87,9 @@ def cases(bench: Bench) -> Any:
         planner, rows = moving_ai(bench, name)
         yield name, planner, (rows[7 :: len(rows) // 6, :6] + 0.5).reshape(-1, 2, 3).tolist()
     grids = {"power_plant.bt": load_map(bench.data / "voxel/power_plant.bt")}
-    for name, grid in (grids | {f"graded {side}³": graded(side, 7) for side in (60, 120)}).items():
+    for name, grid in (grids | {f"graded {side}³": graded(side, 17) for side in (60, 120)}).items():
         planner = Planner(grid)
-        yield name, planner, generated.random_requests(planner, 6, seed=7)
+        yield name, planner, generated.random_requests(planner, 30, seed=17)
 
 
 def speed(bench: Bench) -> Rows:

@@ -22,6 +22,7 @@ from grid_planner.search import landmarks
 from grid_planner.search.components import Components, joined
 from grid_planner.search.ends import Ends, at_one_height, locate, no_path, whole_path
 from grid_planner.search.escape import Way, centre_of
+from grid_planner.search.frontier import EXPANSIONS
 from grid_planner.search.nearest import nearest_point
 from grid_planner.search.shortening import shortened
 from grid_planner.search.sweep import sweep
@@ -230,7 +231,7 @@ class Planner:
             source, *targets = map(space.number, cells)
             wanted = min(wanted, sum(not space.is_blocked(cell) for cell in cells[1:]))
             costs = sweep(space.frontier, source, np.array(targets), wanted, keep_going)
-            return costs * self.grid.resolution, space.expansions
+            return costs * self.grid.resolution, int(space.frontier.registers[EXPANSIONS])
 
     def is_safe(self, points: npt.ArrayLike) -> bool:
         """Whether a path, in metres, may be flown on this version of the map."""

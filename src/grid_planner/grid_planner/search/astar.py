@@ -24,7 +24,6 @@ from grid_planner.search.moves import (
     DIAGONALS,
     DX,
     DY,
-    DZ,
     FLAT,
     GENTLE_TURNS,
     MOVES,
@@ -35,10 +34,12 @@ from grid_planner.search.moves import (
 
 _VOXEL_EXPENSE = 4  # a voxel takes about this many times as long to expand as a flat cell
 # By arrival: all moves but those back to the parent, or to a cell that shares a face with it.
-_NOT_THE_PARENTS = np.full(ANY_DIRECTION + 1, -1)
+_NOT_THE_PARENTS = np.full(ANY_DIRECTION + 1, (1 << len(MOVES)) - 1)
 _NOT_THE_PARENTS[: len(MOVES)] = (abs(np.array(MOVES)[:, None] + MOVES).sum(axis=2) > 1) @ (
     1 << np.arange(len(MOVES))
 )
+# By neighbour: the moves that it is a part of.
+_SHUT_BY = (PARTS >> np.arange(len(MOVES))[:, None] & 1) @ (1 << np.arange(len(MOVES)))
 
 
 class Origin(NamedTuple):
@@ -51,27 +52,22 @@ class Origin(NamedTuple):
 
 
 @inlined
-def _step_if(
-    frontier: Frontier, origin: Origin, cost: int, direction: int, rows: int, legal: bool, end: int
+def _move_if(
+    frontier: Frontier, origin: Origin, cost: int, direction: int, legal: bool, end: int
 ) -> int:
     """Add the neighbour to the batch if it improves, and return the batch's new end.
 
     `cost` already includes this cell's half of the move.
     """
-    cell = origin.cell + rows * origin.stride + DX[direction]
+    cell = origin.cell + DY[direction] * origin.stride + DX[direction]
     there = signed(frontier.terrain[unsigned(cell)])
     cost += frontier.weights[unsigned(TABLES[direction] + there)]
     better = f.improves(frontier, cell, cost) & legal & (there != BLOCKED)
     f.write_if(frontier, better, cell, cost, direction)
-    frontier.batch[unsigned(end)] = origin.position + rows * origin.row_step + DX[direction]
+    frontier.batch[unsigned(end)] = (
+        origin.position + DY[direction] * origin.row_step + DX[direction]
+    )
     return end + better
-
-
-@inlined
-def _move_if(
-    frontier: Frontier, origin: Origin, cost: int, direction: int, legal: bool, end: int
-) -> int:
-    return _step_if(frontier, origin, cost, direction, DY[direction], legal, end)
 
 
 @inlined
@@ -84,31 +80,26 @@ def _origin(frontier: Frontier, position: int) -> Origin:
 
 @inlined
 def _expand_voxel(frontier: Frontier, position: int, end: int) -> int:
-    origin = _origin(frontier, position)
-    plane = frontier.registers[f.PLANE]
-    cost, arrival = f.expand(frontier, origin.cell)
-    here = signed(frontier.terrain[unsigned(origin.cell)])
+    terrain, weights, registers = frontier.terrain, frontier.weights, frontier.registers
+    cell = f.place(frontier, position)[0]
+    cost, arrival = f.expand(frontier, cell)
+    here = signed(terrain[unsigned(cell)])
     if here & SMOOTH and arrival != ANY_DIRECTION:
         moves = PARTS[unsigned(arrival)] if here == FLAT else GENTLE_TURNS[unsigned(arrival)]
     else:
-        free = moves = 0
+        moves = _NOT_THE_PARENTS[unsigned(arrival)]
         for direction in range(len(PARTS)):
-            cell = (
-                origin.cell
-                + (DZ[direction] * plane + DY[direction]) * origin.stride
-                + DX[direction]
-            )
-            free |= (frontier.terrain[unsigned(cell)] != BLOCKED) << direction
-        for direction in range(len(PARTS)):
-            moves |= (free & PARTS[direction] == PARTS[direction]) << direction
-        moves &= _NOT_THE_PARENTS[unsigned(arrival)]
+            is_blocked = terrain[unsigned(cell + registers[f.CELL_STEPS + direction])] == BLOCKED
+            moves &= ~(_SHUT_BY[direction] & -signed(is_blocked))
     while moves:
-        direction = lowest_bit(moves) & 31
-        moves &= moves - 1
-        half = cost + frontier.weights[unsigned(TABLES[direction] + here)]
-        end = _step_if(
-            frontier, origin, half, direction, DZ[direction] * plane + DY[direction], True, end
-        )
+        direction, moves = lowest_bit(moves) & 31, moves & (moves - 1)
+        other, table = cell + registers[f.CELL_STEPS + direction], TABLES[direction]
+        there = signed(terrain[unsigned(other)])
+        total = cost + weights[unsigned(table + here)] + weights[unsigned(table + there)]
+        better = f.improves(frontier, other, total)
+        f.write_if(frontier, better, other, total, direction)
+        frontier.batch[unsigned(end)] = position + registers[f.POSITION_STEPS + direction]
+        end += better
     return end
 
 
@@ -147,6 +138,11 @@ def _prefetch_neighbours(frontier: Frontier, position: int) -> None:
         prefetch(frontier.records, row)
         prefetch(frontier.terrain, row)
     prefetch(frontier.terrain, cell)
+    area = frontier.registers[f.PLANE] * stride
+    if area:
+        for row in (cell - stride, cell, cell + stride):
+            prefetch(frontier.records, row - area)
+            prefetch(frontier.records, row + area)
 
 
 @kernel

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from grid_planner.compiled import Array, brief_kernel, inlined, unsigned
+from grid_planner.compiled import Array, brief_kernel, inlined, kernel, unsigned
 from grid_planner.maps import lines
 from grid_planner.maps.clearance import BLOCKED
 from grid_planner.search import frontier as f
@@ -54,7 +54,7 @@ def _insert(corners: Array, first: int, before: int, steps: int) -> int:
     return first - 1
 
 
-@inlined
+@kernel
 def pin_ends(frontier: Frontier, corners: Array, first: int) -> int:
     """Add the corners that keep a path's first and last runs clear of obstacles.
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from grid_planner.compiled import Array, inlined, lowest_bit, signed, unsigned
 from grid_planner.search import tables
-from grid_planner.search.moves import COARSE_BITS, DEAREST_MOVE, DIAGONAL, STRAIGHT
+from grid_planner.search.moves import COARSE_BITS, DEAREST_MOVE, DIAGONAL, MOVES, STRAIGHT
 
 # A record is cost << 6 | direction of arrival << 1 | expanded.
 COST_SHIFT = 6
@@ -42,19 +42,24 @@ JUMP_OVERSHOOT = 512  # a jump is never this many moves longer than REACH
     GOAL_X,
     GOAL_Y,
     GOAL_Z,
+    START_X,
+    START_Y,
+    START_Z,
+    END_TO_END,  # the open-ground bound between the ends of a two-way search, or else 0
     STRAIGHT_BOUND,
     DIAGONAL_BOUND,
     CUBIC_BOUND,
     CLIMB_BOUND,
     EUCLIDEAN,
-    STRIDE,
-    PLANE,  # rows of one slice with its border; 0 on a flat map
-    ROW_SHIFT,
     REACH,
     WIDTH,  # of the tables; 0 unless the map is prepared
     BY_CHEAPER,  # the least from the places that have got cheaper to the goal, or NONE
-    REGISTERS,
-) = range(24)
+    STRIDE,
+    PLANE,  # rows of one slice with its border; 0 on a flat map
+    ROW_SHIFT,
+    CELL_STEPS,  # from here on, what each move adds to a cell's number, and then to its position
+) = range(28)
+POSITION_STEPS, REGISTERS = CELL_STEPS + len(MOVES), CELL_STEPS + 2 * len(MOVES)
 
 # How a slice of searching ends.
 PAUSED, NEEDS_ROOM, EXHAUSTED = -1, -2, -3
@@ -133,7 +138,15 @@ def split_row(registers: Array, row: int) -> tuple[int, int]:
 @inlined
 def _any_bound(registers: Array, x: int, row: int) -> int:
     y, z = split_row(registers, row)
-    dx, dy, dz = abs(x - registers[GOAL_X]), abs(y - registers[GOAL_Y]), abs(z - registers[GOAL_Z])
+    bound = _bound_to(registers, GOAL_X, x, y, z)
+    if registers[END_TO_END]:
+        return (bound - _bound_to(registers, START_X, x, y, z) + registers[END_TO_END]) >> 1
+    return bound
+
+
+@inlined
+def _bound_to(registers: Array, end: int, x: int, y: int, z: int) -> int:
+    dx, dy, dz = abs(x - registers[end]), abs(y - registers[end + 1]), abs(z - registers[end + 2])
     straight, climb = registers[STRAIGHT_BOUND], dz * registers[CLIMB_BOUND]
     if registers[EUCLIDEAN]:
         return climb + int(
@@ -299,4 +312,4 @@ def clear(frontier: Frontier) -> None:
         frontier.records[:] = 0
         registers[BASE] = 1 << COST_SHIFT
     registers[BUCKET] = registers[QUEUED] = registers[FRESH_ENTRY] = registers[EXPANSIONS] = 0
-    registers[FREE_ENTRY], registers[DEAREST_EXPANDED] = NONE, 0
+    registers[FREE_ENTRY], registers[DEAREST_EXPANDED], registers[END_TO_END] = NONE, 0, 0

@@ -73,7 +73,7 @@ def build(
 
 def _flood_frontier(shown: Frontier, sources: int) -> Frontier:
     made = f.blank(np.zeros(len(shown.terrain), np.int64))
-    made.registers[f.STRIDE : f.ROW_SHIFT + 1] = shown.registers[f.STRIDE : f.ROW_SHIFT + 1]
+    made.registers[f.STRIDE :] = shown.registers[f.STRIDE :]
     return made._replace(
         terrain=shown.terrain,
         weights=shown.weights >> COARSE_BITS << COARSE_BITS,

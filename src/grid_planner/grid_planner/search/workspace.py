@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from grid_planner.compiled import Array, inlined, kernel, signed, unsigned
+from grid_planner.compiled import Array, kernel
 from grid_planner.maps.clearance import BLOCKED, Costs
 from grid_planner.maps.grid import Cell, Grid
 from grid_planner.maps.lines import Vector
@@ -16,25 +16,22 @@ from grid_planner.search.components import Components, nearest_joined
 from grid_planner.search.end_runs import is_open, pin_ends
 from grid_planner.search.frontier import Frontier
 from grid_planner.search.moves import (
-    ANY_DIRECTION,
     DIAGONALS,
     DX,
     DY,
     DZ,
-    LENGTHS,
     SMOOTH,
-    TABLES,
     half_weights,
 )
 from grid_planner.search.table_fit import TableFit
 from grid_planner.search.tables import Tables
+from grid_planner.search.tracing import TOO_MANY_CORNERS, begin, trace
+from grid_planner.search.two_way import TwoWaySearch
 from grid_planner.settings import PlannerSettings
 
 SLICE = 50_000  # expansions, one or two milliseconds: how long a cancel can wait
 _FIRST_SLICE = 4000  # short, so that an unreachable goal is soon looked up
-_SHORTEST_REACH = 128
 _RESUME = -1
-_TOO_MANY_CORNERS = -4
 
 
 class Workspace:
@@ -57,8 +54,14 @@ class Workspace:
         registers[f.EUCLIDEAN] = settings.heuristic == "euclidean"
         registers[f.STRIDE], registers[f.PLANE] = self.stride, self.plane
         registers[f.ROW_SHIFT] = (self.stride - 1).bit_length()
+        rows = DZ * self.plane + DY
+        registers[f.CELL_STEPS :] = [
+            *(rows * self.stride + DX),
+            *((rows << registers[f.ROW_SHIFT]) + DX),
+        ]
         self._corners = np.empty((256, len(grid.shape)))
-        self._jumps = False
+        self._jumps = self._goes_both_ways = False
+        self._two_way = TwoWaySearch(self._prices, pins_ends=self._pins_ends)
         self.fit = TableFit(self._terrain, grid.height, self.plane, tiles.shape)
         self._shown: Costs | None = None
         self._painted = np.zeros((2, *tiles.shape), np.int64)
@@ -67,7 +70,7 @@ class Workspace:
 
     def buffers(self) -> list[Array]:
         """The arrays that it keeps alive, for counting memory."""
-        return [*self.frontier, self._corners, *self.fit.tables.buffers()]
+        return [*self.frontier, self._corners, *self._two_way.buffers(), *self.fit.tables.buffers()]
 
     def snapshot(self) -> Frontier:
         """Its frontier, with a terrain and registers that later versions do not change."""
@@ -105,7 +108,7 @@ class Workspace:
     @property
     def expansions(self) -> int:
         """How many cells the present or last search has expanded."""
-        return int(self.frontier.registers.item(f.EXPANSIONS))
+        return int(self.frontier.registers.item(f.EXPANSIONS)) + self._two_way.other_expansions
 
     def show(self, costs: Costs, tables: Tables) -> None:
         """Become that map version, by painting only the tiles in which it differs from the last."""
@@ -137,7 +140,9 @@ class Workspace:
         straight, diagonal, vertical, _, cubic = 2 * weights[cheapest::256]
         climb = vertical - straight
         registers[f.STRAIGHT_BOUND : f.CLIMB_BOUND + 1] = straight, diagonal, cubic - climb, climb
-        self._jumps = self._may_jump and bool(weights[cheapest] == weights[dearest])
+        is_uniform = bool(weights[cheapest] == weights[dearest])
+        self._jumps = self._may_jump and is_uniform
+        self._goes_both_ways = bool(self.plane and not (is_uniform or registers[f.WIDTH]))
         # Buckets this much narrower than the dearest move keep second expansions rare.
         narrower = 4 if self._jumps else 8 if registers[f.WIDTH] else 5
         self._bucket_bits = (
@@ -161,7 +166,7 @@ class Workspace:
 
         Returns None if there is no path, or `worth_going_on` says no between two slices.
         """
-        bits = self._bucket_bits
+        bits, self._two_way.other_expansions = self._bucket_bits, 0
         ends = (self.number(first), self.number(last))
         while True:
             outcome, cost, expanded = _advance(
@@ -177,9 +182,12 @@ class Workspace:
                 return self._corners[outcome:], cost, expanded
             if not worth_going_on() or outcome == f.EXHAUSTED:
                 return None
+            if outcome == f.PAUSED and self._goes_both_ways:
+                found = self._two_way.search(self.frontier, self._bucket_bits, ends, worth_going_on)
+                return found and (*found, self.expansions)
             if outcome == f.NEEDS_ROOM:
                 self.frontier = f.with_more_room(self.frontier)
-            elif outcome == _TOO_MANY_CORNERS:
+            elif outcome == TOO_MANY_CORNERS:
                 self._corners = np.tile(self._corners, (4, 1))
             bits = _RESUME
 
@@ -199,69 +207,12 @@ def _advance(
     """Begin or resume a search, and trace its path once there is one: most need just one call."""
     budget = SLICE
     if bucket_bits != _RESUME:
-        _begin(frontier, bucket_bits, start, goal)
+        begin(frontier, bucket_bits, start, goal, False)
         budget = _FIRST_SLICE
     outcome = jump_points.search(frontier, budget) if jumps else astar.search(frontier, budget)
     cost = 0.0
     if outcome == f.EXHAUSTED and f.cost_of(frontier, frontier.registers[f.GOAL]) != f.UNREACHED:
-        outcome, cost = _trace(frontier, cost_weight, climb_cost, corners)
+        outcome, cost = trace(frontier, goal, cost_weight, climb_cost, corners)
         if pins_ends and outcome >= 0:
-            outcome = pin_ends(frontier, corners, outcome) if outcome >= 2 else _TOO_MANY_CORNERS
+            outcome = pin_ends(frontier, corners, outcome) if outcome >= 2 else TOO_MANY_CORNERS
     return outcome, cost, frontier.registers[f.EXPANSIONS]
-
-
-@inlined
-def _begin(frontier: Frontier, bucket_bits: int, start: int, goal: int) -> None:
-    f.clear(frontier)
-    registers = frontier.registers
-    row, x = divmod(start, registers[f.STRIDE])
-    goal_row, goal_x = divmod(goal, registers[f.STRIDE])
-    registers[f.GOAL_Y], registers[f.GOAL_Z] = f.split_row(registers, goal_row)
-    registers[f.GOAL], registers[f.GOAL_X], registers[f.BUCKET_BITS] = goal, goal_x, bucket_bits
-    # Scans stop after this far, so that a short request costs the same on any size of map.
-    apart = 0 if registers[f.PLANE] else abs(x - goal_x) + abs(row - goal_row)
-    registers[f.REACH] = max(_SHORTEST_REACH, 2 * apart)
-    f.aim_tables(frontier, goal)
-    registers[f.BUCKET] = f.remaining_bound(frontier, start, x, row) >> bucket_bits
-    f.reach(frontier, start, x, row, 0, ANY_DIRECTION)
-
-
-@inlined
-def _value(frontier: Frontier, cell: int) -> int:
-    return signed(frontier.terrain[unsigned(cell)] & (SMOOTH - 1))
-
-
-@inlined
-def _trace(
-    frontier: Frontier, cost_weight: float, climb_cost: float, corners: Array
-) -> tuple[int, float]:
-    """Fill `corners` from its end. Returns the first that is used, and the cost in cells."""
-    registers = frontier.registers
-    stride, cell = registers[f.STRIDE], registers[f.GOAL]
-    voxel = registers[f.GOAL_X], registers[f.GOAL_Y], registers[f.GOAL_Z]
-    first, heading, total = len(corners), -1, 0.0
-    while True:
-        direction = signed(f.record_of(frontier, cell)) >> 1 & 31
-        if direction != heading:
-            first, heading = first - 1, direction
-            if first < 0:
-                return _TOO_MANY_CORNERS, 0.0
-            for axis in range(corners.shape[1]):
-                corners[first, axis] = voxel[axis] - 0.5
-        if direction == ANY_DIRECTION:
-            return first, total
-        # A jump leaves no records on its way, so walk back to a cell that explains the cost.
-        left = f.cost_of(frontier, cell)
-        table = TABLES[direction]
-        dx, dy, dz = DX[direction], DY[direction], DZ[direction]
-        moves = values = 0
-        while moves == 0 or f.cost_of(frontier, cell) > left:
-            here = _value(frontier, cell)
-            cell -= (dz * registers[f.PLANE] + dy) * stride + dx
-            there = _value(frontier, cell)
-            left -= frontier.weights[table + here] + frontier.weights[table + there]
-            moves, values = moves + 1, values + here + there
-        voxel = voxel[0] - moves * dx, voxel[1] - moves * dy, voxel[2] - moves * dz
-        total += (moves + cost_weight * values / 200) * LENGTHS[direction] + climb_cost * moves * (
-            dz > 0
-        )
