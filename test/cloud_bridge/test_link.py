@@ -10,7 +10,6 @@ import pytest
 
 from cloud_bridge import changes, job_messages, sessions, wire
 from cloud_bridge.address import Address
-from cloud_bridge.server import preparer
 from cloud_bridge.server import server as serving
 from cloud_bridge.settings import LinkSettings, ServerSettings
 from grid_planner import Cancelled, Planner
@@ -181,17 +180,6 @@ def test_others_carry_on_when_a_drone_dies_mid_request(own, connect, tmp_path):
         eventually(lambda: pool.statuses()[0].free_cores == 0)
         doomed.kill()
     assert ask(pool, planner).result().result.cost == planner.plan((1, 1), (9, 1)).cost
-
-
-def test_a_much_used_map_is_prepared_and_its_next_version_is_not(here, connect, monkeypatch):
-    monkeypatch.setattr(preparer, "STILL_SECONDS", 0)
-    planner = Planner(noisy(300))
-    pool, ends = connect(here.address, planner), ((1, 1), (29, 29))
-    eventually(lambda: ask(pool, planner, *ends).result().prepared)
-    eventually(lambda: pool.statuses()[0].prepared)
-    cheaper = planner.updated(np.zeros((40, 40)), at=(100, 140))
-    answer = ask(pool, cheaper, *ends).result()
-    assert (answer.prepared, answer.result.cost) == (False, cheaper.plan(*ends).cost)
 
 
 def test_a_congested_link_blocks_no_caller(own, connect):

@@ -144,7 +144,7 @@ def test_a_fuzzed_change_never_puts_a_wrong_map_under_a_name(seed):
         assert grid.content_hash not in store
     else:
         assert np.array_equal(
-            store.held("a", grid.content_hash, PlannerSettings()).planner.grid.cells, grid.cells
+            store.planner("a", grid.content_hash, PlannerSettings()).grid.cells, grid.cells
         )
 
 
@@ -164,10 +164,10 @@ def test_the_store_keeps_recent_versions_within_its_budget():
         store.add("changer", versions[-1].content_hash, changes.encode(versions[-1], versions[-2]))
     assert [version.content_hash in store for version in versions[:3]] == [True, False, True]
     with pytest.raises(UnknownMap):
-        store.held("changer", versions[1].content_hash, PlannerSettings())
+        store.planner("changer", versions[1].content_hash, PlannerSettings())
     with pytest.raises(Refused, match="--memory"):
         store.admit(1000 * 1000)
     for seed in range(5):
         store.add("big", noisy(500, seed).content_hash, changes.encode(noisy(500, seed), None))
-        store.held("big", noisy(500, seed).content_hash, PlannerSettings())
+        store.planner("big", noisy(500, seed).content_hash, PlannerSettings())
         assert store.used_bytes() <= store.budget_bytes

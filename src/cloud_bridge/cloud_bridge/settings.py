@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from typing import Annotated
 
 from grid_planner.settings import Settings, about
@@ -28,4 +30,13 @@ class ServerSettings(Settings, frozen=True):
     memory: Annotated[
         int, about("For maps, searches and tables; 0 is half the machine's", "MB", 0, 10**7)
     ] = 0
-    prepare: Annotated[bool, about("Prepare maps that are much used and hold still")] = True
+    prepare: Annotated[bool, about("Prepare maps that are large or much used")] = True
+    cache: Annotated[str, about("Keeps prepared tables; by default under $XDG_CACHE_HOME")] = ""
+    cache_size: Annotated[int, about("The most to keep there; 0 is none", "MB", 0, 10**8)] = 10_000
+
+    def cache_folder(self) -> Path:
+        """Where prepared tables are kept."""
+        if self.cache:
+            return Path(self.cache).expanduser()
+        root = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        return Path(root, "offload-planner", "tables")

@@ -97,6 +97,7 @@ class Piece(Message, frozen=True):
     settings: PlannerSettings
     cells: Annotated[int, Meta(ge=1, le=MAX_CELLS)]
     total: Annotated[int, Meta(ge=1, le=LARGEST_CHANGE_BYTES)]
+    is_base: bool  # the map that the drone flies on, with no sensed points in it
     offset: Count
     data: bytes
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 
 def read_at_most(file: Path, limit: int) -> bytes:
@@ -17,13 +20,14 @@ def read_at_most(file: Path, limit: int) -> bytes:
     return data
 
 
-def write_atomically(file: Path, content: bytes, *, private: bool = True) -> None:
+@contextlib.contextmanager
+def replacing(file: Path, *, private: bool = True) -> Iterator[BinaryIO]:
     """Replace a file whole or not at all. A `private` one is then readable by its owner alone."""
     file.parent.mkdir(parents=True, exist_ok=True)
     handle, draft = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     try:
         with os.fdopen(handle, "wb") as stream:
-            stream.write(content)
+            yield stream
             stream.flush()
             os.fsync(handle)
         if not private:
@@ -31,3 +35,9 @@ def write_atomically(file: Path, content: bytes, *, private: bool = True) -> Non
         Path(draft).replace(file)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def write_atomically(file: Path, content: bytes, *, private: bool = True) -> None:
+    """`replacing`, for bytes that are at hand."""
+    with replacing(file, private=private) as stream:
+        stream.write(content)

@@ -26,7 +26,7 @@ from grid_planner.search.frontier import EXPANSIONS
 from grid_planner.search.nearest import nearest_point
 from grid_planner.search.shortening import shortened
 from grid_planner.search.sweep import sweep
-from grid_planner.search.table_fit import Drift
+from grid_planner.search.table_fit import Drift, misfit
 from grid_planner.search.tables import NO_TABLES, Allowance, Tables, key_for
 from grid_planner.search.workspace import Workspace
 from grid_planner.settings import PlannerSettings
@@ -128,15 +128,22 @@ class Planner:
         with self._borrowed() as space:
             return space.fit.drift
 
+    def misfit(self, basis: Array) -> float:
+        """How ill tables with that basis would suit this version, from 0; see `table_fit`."""
+        with self._borrowed() as space:
+            return misfit(space.frontier.terrain, basis)
+
     @property
     def tables_key(self) -> bytes:
         """Planners with the same key can use each other's tables."""
-        return key_for(self.grid.geometry, self.settings.cost_weight, self.settings.climb_cost)
+        return key_for(self.grid.shape, self.settings.cost_weight, self.settings.climb_cost)
 
     def using(self, tables: Tables) -> Planner:
         """This planner, which from now on has those tables if they have its key."""
         if tables is not self.tables and (tables is NO_TABLES or tables.key == self.tables_key):
-            self.tables = tables
+            had_others, self.tables = self.tables is not NO_TABLES, tables
+            if had_others:
+                self._let_go()
         return self
 
     def plan(
@@ -301,6 +308,10 @@ class Planner:
         with self._borrowed() as space:
             shown, components = space.snapshot(), self._label(space)
         return landmarks.build(self.tables_key, shown, components, allowance, keep_going)
+
+    def _let_go(self) -> None:
+        """Make idle workspaces drop the tables that they last used."""
+        self._idle.extend([self._borrow() for _ in range(len(self._idle))])
 
     def _nearest(
         self, start: Sequence[float], goal: Sequence[float], tolerance: float

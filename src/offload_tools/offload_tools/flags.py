@@ -13,7 +13,7 @@ N = TypeVar("N", int, float)
 
 
 def add_settings(
-    parser: argparse.ArgumentParser, defaults: Settings, only: Collection[str] = ()
+    parser: argparse._ActionsContainer, defaults: Settings, only: Collection[str] = ()
 ) -> None:
     """Add a flag for each setting of a group, or for `only` those."""
     for setting in defaults.declarations():

@@ -146,7 +146,9 @@ class RemoteServer:
 
         def on_reply(_: object) -> None:
             try:
-                settle(future, job_messages.answer_of(reply.result(), request))
+                answer = job_messages.answer_of(reply.result(), request)
+                self.sync.note_held(planner.grid)
+                settle(future, answer)
             except UnknownMap as error:
                 self.sync.recheck(forget=True)
                 if retries:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import collections
 import math
 import threading
-import time
 from dataclasses import dataclass, field
 
 from cloud_bridge import changes, wire
+from cloud_bridge.server.base_map import BaseMap
 from grid_planner import Grid, InvalidMap, Planner, PlannerSettings
+from grid_planner.search.tables import NO_TABLES, Tables
 from offload_core.codes import Refused, UnknownMap
 
 VERSIONS_A_DRONE = 8
@@ -19,20 +20,10 @@ _MAP_BYTES_A_CELL, _SEARCH_BYTES_A_CELL = 2, 10
 
 
 @dataclass(eq=False)
-class CachedPlanner:
-    """A planner, and how it has been used."""
-
-    planner: Planner
-    since: float = field(default_factory=time.monotonic)
-    searches: int = 0
-    search_seconds: float = 0.0
-
-
-@dataclass(eq=False)
 class _Version:
     grid: Grid
     base: bytes | None
-    planners: dict[PlannerSettings, CachedPlanner] = field(default_factory=dict)
+    planners: dict[PlannerSettings, Planner] = field(default_factory=dict)
     building: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -45,7 +36,8 @@ class MapStore:
         self._lock = threading.Lock()
         self._versions: collections.OrderedDict[bytes, _Version] = collections.OrderedDict()
         self._recent: collections.OrderedDict[str, list[bytes]] = collections.OrderedDict()
-        self._current: dict[str, CachedPlanner] = {}
+        self._bases: dict[str, BaseMap] = {}
+        self._rebasing = threading.Lock()
 
     def __contains__(self, name: bytes) -> bool:
         return name in self._versions
@@ -69,44 +61,61 @@ class MapStore:
             self._versions.setdefault(name, _Version(grid, change.base))
             self._note_use(drone, name)
 
-    def held(self, drone: str, name: bytes, settings: PlannerSettings) -> CachedPlanner:
+    def planner(self, drone: str, name: bytes, settings: PlannerSettings) -> Planner:
         """The planner for exactly that version. The first call builds it, from its base's."""
         version = self._version(name)
-        if (held := version.planners.get(settings)) is None:
+        if (planner := version.planners.get(settings)) is None:
             with version.building:
-                held = version.planners.get(settings) or self._build(version, settings)
+                planner = version.planners.get(settings) or self._build(version, settings)
             self.trim()
         with self._lock:
             self._note_use(drone, name)
-            self._current[drone] = held
-        return held
+        base = self._bases.get(drone)
+        return planner.using(base.tables) if base and base.tables is not NO_TABLES else planner
 
-    def planner_for(self, drone: str, submit: wire.Submit) -> CachedPlanner:
+    def planner_for(self, drone: str, submit: wire.Submit) -> Planner:
         """The planner for a job, after applying any change that it carries."""
         if submit.change and submit.map not in self:
             self.add(drone, submit.map, submit.change)
-        return self.held(drone, submit.map, submit.settings)
+        return self.planner(drone, submit.map, submit.settings)
 
     def adopt(self, drone: str, planner: Planner) -> None:
         """Hold a version whose planner is built already."""
         name = planner.grid.content_hash
         with self._lock:
-            planners = {planner.settings: CachedPlanner(planner)}
+            planners = {planner.settings: planner}
             self._versions.setdefault(name, _Version(planner.grid, None, planners))
             self._note_use(drone, name)
 
-    def current(self, drone: str) -> CachedPlanner | None:
-        """What that drone last synced or planned on."""
-        return self._current.get(drone)
+    def rebase(self, drone: str, planner: Planner) -> BaseMap:
+        """Note the version that a drone flies on, which is kept however many others it sends."""
+        with self._rebasing:
+            base = self._bases.get(drone) or BaseMap(drone, planner)
+            was = base.planner.grid.content_hash
+            base.follow(planner)
+            with self._lock:
+                self._bases[drone] = base
+                self._drop_unused([was])
+        return base
 
-    def all_current(self) -> set[CachedPlanner]:
-        """The planner that each drone last synced or planned on."""
+    def base_of(self, drone: str) -> BaseMap | None:
+        """The map that a drone flies on."""
+        return self._bases.get(drone)
+
+    def bases(self) -> list[BaseMap]:
+        """Every drone's, from the one that has been quiet longest."""
         with self._lock:
-            return set(self._current.values())
+            return [self._bases[drone] for drone in self._recent if drone in self._bases]
 
-    def prepared_count(self) -> int:
-        """How many of the planners held have been prepared."""
-        return sum(planner.prepared for planner in self._planners())
+    def give(self, base: BaseMap, tables: Tables) -> None:
+        """Replace a base's tables, and free the old ones unless another base has them."""
+        with self._rebasing:
+            old = base.tables
+            base.take(tables)
+            if old is not NO_TABLES and all(each.tables is not old for each in self.bases()):
+                for planner in self._planners():
+                    if planner.tables is old:
+                        planner.using(NO_TABLES)
 
     def used_bytes(self) -> int:
         """The memory held, counting an array that versions share once."""
@@ -116,7 +125,10 @@ class MapStore:
         return sum({id(array): array.nbytes for array in arrays}.values())
 
     def trim(self) -> None:
-        """Drop the least recently used versions until the rest fit the budget."""
+        """Drop the least recently used tables, and then versions, until the rest fit."""
+        for base in self.bases():
+            if base.tables is not NO_TABLES and self.used_bytes() > self.budget_bytes:
+                self.give(base, NO_TABLES)
         while len(self._versions) > 1 and self.used_bytes() > self.budget_bytes:
             with self._lock:
                 self._drop(next(iter(self._versions)))
@@ -124,21 +136,21 @@ class MapStore:
     def _planners(self) -> list[Planner]:
         with self._lock:
             versions = self._versions.values()
-            return [held.planner for version in versions for held in version.planners.values()]
+            return [planner for version in versions for planner in version.planners.values()]
 
     def _version(self, name: bytes) -> _Version:
         if (version := self._versions.get(name)) is None:
             raise UnknownMap(f"the server does not hold map version {name.hex()[:12]}")
         return version
 
-    def _build(self, version: _Version, settings: PlannerSettings) -> CachedPlanner:
+    def _build(self, version: _Version, settings: PlannerSettings) -> Planner:
         base = self._versions.get(version.base or b"")
         earlier = base.planners.get(settings) if base else None
         grid = version.grid
-        held = CachedPlanner(earlier.planner.for_grid(grid) if earlier else Planner(grid, settings))
+        planner = earlier.for_grid(grid) if earlier else Planner(grid, settings)
         kept = list(version.planners.items())[1 - SETTINGS_A_VERSION :]
-        version.planners = dict(kept) | {settings: held}
-        return held
+        version.planners = dict(kept) | {settings: planner}
+        return planner
 
     def _note_use(self, drone: str, name: bytes) -> None:
         if name in self._versions:
@@ -147,15 +159,20 @@ class MapStore:
         self._recent[drone], dropped = names[-VERSIONS_A_DRONE:], names[:-VERSIONS_A_DRONE]
         if len(self._recent) > MAX_DRONES:
             longest_quiet, its_names = self._recent.popitem(last=False)
-            self._current.pop(longest_quiet, None)
-            dropped += its_names
-        for old in dropped:
-            if not any(old in others for others in self._recent.values()):
-                self._drop(old)
+            base = self._bases.pop(longest_quiet, None)
+            dropped += [*its_names, *([base.planner.grid.content_hash] if base else [])]
+        self._drop_unused(dropped)
+
+    def _drop_unused(self, names: list[bytes]) -> None:
+        for name in names:
+            is_recent = any(name in others for others in self._recent.values())
+            if not (is_recent or self._flying_on(name)):
+                self._drop(name)
+
+    def _flying_on(self, name: bytes) -> list[str]:
+        return [d for d, base in self._bases.items() if base.planner.grid.content_hash == name]
 
     def _drop(self, name: bytes) -> None:
-        if version := self._versions.pop(name, None):
-            current = self._current.items()
-            self._current = {
-                d: held for d, held in current if held.planner.grid is not version.grid
-            }
+        self._versions.pop(name, None)
+        for drone in self._flying_on(name):
+            del self._bases[drone]

@@ -9,7 +9,7 @@ import re
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,12 +20,14 @@ from cloud_bridge import job_messages, sessions, wire
 from cloud_bridge.address import Address
 from cloud_bridge.security.credentials import Credentials
 from cloud_bridge.server.listener import Listener
-from cloud_bridge.server.map_store import MAX_DRONES, CachedPlanner, MapStore
+from cloud_bridge.server.map_store import MAX_DRONES, MapStore
 from cloud_bridge.server.packet_trains import PacketTrains
 from cloud_bridge.server.preparer import Preparer
+from cloud_bridge.server.table_cache import TableCache
 from cloud_bridge.server.uploads import Reply, Uploads
 from cloud_bridge.settings import ServerSettings
 from grid_planner import InvalidSetting, Planner, PlanningError
+from grid_planner.search.tables import half_of_memory
 from grid_planner.warming import warm_up, warm_up_tours
 from offload_core import work_queue
 from offload_core.backend import Answer
@@ -47,21 +49,27 @@ class _Drone:
 class Server:
     """Runs drones' jobs on their maps, from the moment it is made until it is closed."""
 
-    def __init__(self, settings: ServerSettings, search: work_queue.Runner = work_queue.run_job):
+    def __init__(
+        self,
+        settings: ServerSettings,
+        search: work_queue.Runner = work_queue.run_job,
+        maps: Sequence[Planner] = (),
+    ):
+        """It first gives tables to those `maps`, which drones with maps like them will use."""
         credentials = Credentials.read(settings.certs, "server")
         self.name = _name_for(settings)
         self._routed = bool(settings.router)
         if self._routed and settings.listen:
             raise InvalidSetting("a server either listens or joins a router, not both")
+        if maps and not settings.prepare:
+            raise InvalidSetting("--map prepares a map, so it cannot go with --no-prepare")
         for text in filter(None, (*settings.listen, settings.router)):
             Address.parse(text).endpoint(certified=bool(credentials), dialling=False)
         warm_up()
         warm_up_tours()
 
         workers = settings.workers or _cores()
-        memory = (
-            settings.memory << 20 or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-        )
+        memory = settings.memory << 20 or half_of_memory()
         self._lock = threading.Lock()
         self._trains = PacketTrains()
         self._drones: dict[str, _Drone] = {}
@@ -73,8 +81,15 @@ class Server:
             self.queue = stack.enter_context(
                 contextlib.closing(work_queue.WorkQueue(workers, search))
             )
+            cache = TableCache(settings.cache_folder(), settings.cache_size << 20)
+            preparer = Preparer(self.store, cache, workers, lambda: self.queue.free_workers)
+            stack.callback(preparer.close)
+            for number, planner in enumerate(maps, 1):
+                self.store.admit(planner.grid.stored_cells)
+                self.store.adopt(name := f"map {number}", planner)
+                preparer.provide(self.store.rebase(name, planner))
             if settings.prepare:
-                stack.callback(Preparer(self.store, lambda: self.queue.free_workers > 0).close)
+                preparer.start()
             if self._routed:
                 router = Address.parse(settings.router)
                 self._declare(sessions.dial(router, credentials))
@@ -138,18 +153,14 @@ class Server:
         request, cancel = job_messages.request_of(submit), Cancellation()
         if drone.requests.setdefault(submit.id, cancel) is not cancel:
             raise InvalidRequest("a request with that number is already under way")
-        used: list[CachedPlanner] = []
-
-        def planner() -> Planner:
-            used.append(self.store.planner_for(name, submit))
-            return used[0].planner
+        planner = functools.partial(self.store.planner_for, name, submit)
 
         def finish(future: Future[Answer]) -> None:
             del drone.requests[submit.id]
             reply(job_messages.reply_to(future))
-            if not future.exception():
-                used[0].searches += 1
-                used[0].search_seconds += future.result().search_seconds
+            if not future.exception() and (base := self.store.base_of(name)):
+                base.searches += 1
+                base.search_seconds += future.result().search_seconds
 
         self.queue.submit_for(name, planner, request, cancel).add_done_callback(finish)
 
@@ -171,9 +182,9 @@ class Server:
             drone.echoes = self._session.declare_publisher(key, **sessions.PROBING)
         arrivals = self._trains.report(name)
         wait, free_cores = self.queue.load_for(name)
-        held = self.store.current(name)
+        base = self.store.base_of(name)
         load = round(wait * 1e6), self.queue.workers, free_cores
-        prepared = held is not None and held.planner.prepared
+        prepared = base is not None and base.drift.is_usable
         held_us = round((time.perf_counter() - arrived) * 1e6)
         drone.echoes.put(wire.encode(wire.Echo(probe.number, held_us, *load, prepared, arrivals)))
 

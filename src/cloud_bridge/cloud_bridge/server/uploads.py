@@ -76,7 +76,9 @@ class Uploads:
         try:
             if change:
                 self._store.add(drone, piece.map, change)
-            self._store.held(drone, piece.map, piece.settings)
+            planner = self._store.planner(drone, piece.map, piece.settings)
+            if piece.is_base:
+                self._store.rebase(drone, planner)
         except Exception as error:
             outcome = as_planning_error(error)
         with self._lock:

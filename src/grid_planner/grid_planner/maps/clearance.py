@@ -88,14 +88,19 @@ def rules_for(settings: PlannerSettings, resolution: float, axes: int) -> Rules:
     starts_level[spare[np.linspace(0, len(spare) - 1, room).round().astype(int)]] = True
     level_at = np.searchsorted(squares[starts_level], np.arange(beyond + 1), "right") - 1
 
-    value_cost = np.arange(256, dtype=np.uint8)
-    value_cost[settings.occupied_threshold :] = BLOCKED
-    value_cost[-1] = 0 if settings.allow_unknown else BLOCKED
     kept = kept_radius(settings) / resolution
     roomy = np.searchsorted(squares[starts_level], (2 * kept + math.sqrt(axes)) ** 2)
-    tables = level_at.astype(np.uint8), cost[starts_level].astype(np.uint8), value_cost
+    tables = level_at.astype(np.uint8), cost[starts_level].astype(np.uint8), value_costs(settings)
     level_gap = np.sqrt(squares[starts_level]) / 2
     return Rules(reach, *tables, level_gap, Room(kept, int(roomy) if kept else 0))
+
+
+def value_costs(settings: PlannerSettings) -> Array:
+    """The cost of a cell by its own byte, before inflation."""
+    costs = np.arange(256, dtype=np.uint8)
+    costs[settings.occupied_threshold :] = BLOCKED
+    costs[-1] = 0 if settings.allow_unknown else BLOCKED
+    return costs
 
 
 def kept_radius(settings: PlannerSettings) -> float:

@@ -103,7 +103,7 @@ class SpanWorkspace:
 
     def __init__(self) -> None:
         self._both = SpanSearch(), SpanSearch()
-        self._running = self._both[:1]
+        self._running: tuple[SpanSearch, ...] = self._both[:1]
 
     def buffers(self) -> list[Array]:
         """The arrays that it keeps alive, for counting memory. Little of a pool is ever used."""

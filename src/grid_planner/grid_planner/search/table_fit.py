@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from grid_planner.compiled import Array
 from grid_planner.maps.layer import Layer
 from grid_planner.search import tables as t
+from grid_planner.search.moves import SMOOTH
 from grid_planner.search.tables import NO_TABLES, Tables
 
 # Past this share of tiles, finding the range of the cheaper places costs more than tables save.
@@ -21,6 +23,14 @@ class Drift(NamedTuple):
     cheaper: int = 0  # cells
     dearer: int = 0
     is_usable: bool = True
+
+
+def misfit(terrain: Array, basis: Array) -> float:
+    """The share of cells that are dearer than on a basis, and 20 times that of the cheaper."""
+    if terrain.shape != basis.shape:
+        return math.inf
+    now, then = terrain & np.uint8(SMOOTH - 1), basis & np.uint8(SMOOTH - 1)
+    return (20 * np.count_nonzero(now < then) + np.count_nonzero(now > then)) / len(basis)
 
 
 class TableFit:

@@ -17,7 +17,7 @@ import msgspec
 import numpy as np
 
 from grid_planner import lanes
-from grid_planner.compiled import Array, inlined, kernel, unsigned
+from grid_planner.compiled import Array, inlined, kernel, signed, unsigned
 from grid_planner.errors import InvalidSetting
 from grid_planner.lanes import LANES
 from grid_planner.maps.clearance import BLOCKED
@@ -133,7 +133,7 @@ def compare(
                     np.uint8(now[index] & (SMOOTH - 1)),
                     np.uint8(then[index] & (SMOOTH - 1)),
                 )
-                less, more = less + (one < other), more + (one > other)
+                less, more = less + signed(one < other), more + signed(one > other)
         tile = box.y0 >> TILE_BITS, x >> TILE_BITS
         cheaper[tile], dearer[tile] = less, more
 

@@ -53,7 +53,7 @@ class TwoWaySearch:
         while True:
             # Slices grow, so that looking for a meeting and overshooting it both stay cheap.
             budget = min(max(sides[1].registers[f.EXPANSIONS] // 4, _LEAST_SLICE), _MOST_SLICE)
-            outcome, meeting = _advance(*sides, int(budget))
+            outcome, meeting = _advance(sides[0], sides[1], int(budget))
             self.other_expansions = earlier + int(sides[1].registers[f.EXPANSIONS])
             if meeting != f.NONE:
                 return self._path(sides, meeting)

@@ -89,6 +89,10 @@ class SitePlanner(Planner):
         """None, if it has tables: they are made without live zones and sensed things."""
         return Drift(is_usable=self.tables is not NO_TABLES)
 
+    def misfit(self, basis: Array) -> float:
+        """None: all tables with its key were made on this very site."""
+        return 0.0
+
     @property
     def tables_key(self) -> bytes:
         """Planners with the same key can use each other's tables."""
@@ -151,6 +155,9 @@ class SitePlanner(Planner):
     def _made_tables(self, allowance: Allowance, keep_going: Callable[[], None]) -> Tables:
         spans, climb_cost = self._zoned.spans(self.grid), self.settings.climb_cost
         return span_landmarks.build(self.tables_key, spans, climb_cost, allowance, keep_going)
+
+    def _let_go(self) -> None:
+        self._spare.clear()
 
     def _nearest(
         self, start: Sequence[float], goal: Sequence[float], tolerance: float

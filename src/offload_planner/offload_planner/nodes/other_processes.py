@@ -127,5 +127,5 @@ class JobServer:
         request = job_messages.request_of(submit)
         with contextlib.suppress(PlanningError):  # the base that it names may be being built
             self._maps.current(request.deadline, cancel)
-        planner = self._store.planner_for("decision", submit).planner
+        planner = self._store.planner_for("decision", submit)
         return self._backend(goal.backend).submit(planner, request, cancel).result()

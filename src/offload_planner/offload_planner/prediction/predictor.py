@@ -98,7 +98,8 @@ class Predictor:
             return _forecast(
                 learned.plain.predict(effort), self.pace(LOCAL), _LOCAL_DELAY, 0.0, 0.0
             )
-        model = learned.prepared if server.prepared and not server.unsynced_bytes else learned.plain
+        is_prepared = server.prepared and server.unsynced_bytes <= LARGEST_CARRIED_BYTES
+        model = learned.prepared if is_prepared else learned.plain
         pace, (link, stddev) = self.pace(server.name), _link_seconds(server)
         stddev += abs(pace.link_excess)
         return _forecast(model.predict(effort), pace, link, stddev, server.queue_wait)

@@ -30,6 +30,7 @@ class ServerProcess:
         self.address = f"{LOOPBACK}:{self.port}"
         listen = [] if "--router" in flags else ["--listen", self.address]
         command = [sys.executable, "-m", __spec__.name, str(slowdown), *listen, *flags]
+        command += [] if "--cache" in flags else ["--cache-size", "0"]  # it leaves nothing behind
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
         )
