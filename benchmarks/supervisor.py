@@ -29,7 +29,7 @@ from simulated import beams, ranges
 from support import eventually, save_map
 from troubled_flights import TroubledFlight, Verdict
 
-FLIGHTS, FIRST_SEED = int(os.environ.get("FLIGHTS", "10000")), 7_000_000  # unseen while tuning
+FLIGHTS, FIRST_SEED = int(os.environ.get("FLIGHTS", "10000")), 8_000_000  # unseen while tuning
 WALKERS, WALKER_CELLS, BOXES = 100, 5, 50
 BOX = 0.1, 0.3, 0.3  # half of each side
 LIDAR = beams(np.linspace(0, 360, 1024, endpoint=False), np.linspace(-22.5, 22.5, 128))

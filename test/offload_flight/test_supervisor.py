@@ -50,6 +50,7 @@ def states(sim):
 @example(3_003_347)  # late commands, and a stop just before a wall
 @example(4_005_238)  # moved along the ground while its climb was being planned
 @example(4_003_025)  # a walker stood within body_radius, 1 cm from the hull
+@example(7_002_300)  # a walker stopped inside the hull
 @example(1_000_338)  # pushed just into an obstacle's cell
 @example(1_000_499)  # slowed for a trajectory that cannot be made again
 def test_no_trouble_makes_it_touch_anything_or_fall_still_without_a_reason(seed):

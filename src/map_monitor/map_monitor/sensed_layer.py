@@ -25,6 +25,7 @@ _FARTHEST = 1e9
 # A return from a mapped wall's very face belongs in the wall's cell, not the free one before it.
 _PAST_SURFACE = 5e-4  # metres
 _RANGE_NOISE = 0.02  # metres
+_TOUCHING = 0.75  # of body_radius
 _NOWHERE = (math.nan, math.nan, math.nan)
 _CUBE_BITS = 50  # of a key; its bucket is above them
 
@@ -76,6 +77,7 @@ class SensedLayer:
         self._views: dict[str, SensorView] = {}
         self._centre = _NOWHERE
         self._own_reach = math.nan  # of returns from the drone, once it has been seen in the open
+        self.is_touched = False  # by something other than the ground, in the last cloud
         self.sensed: Sensed = NOTHING_SENSED  # replaced, never changed
 
     def add(self, scan: Scan, seconds: float) -> None:
@@ -88,7 +90,8 @@ class SensedLayer:
         if sensor is not None:
             from_map, eye = np.ascontiguousarray(np.linalg.inv(sensor)), _vector(sensor[:3, 3])
             sensor_view.look(view, points, from_map @ to_map)
-        hits = self._hits(points, to_map, eye, drone)
+        hits, nearest = self._hits(points, to_map, eye, drone)
+        self.is_touched = nearest < _TOUCHING * rules.body
         self._centre = self._centre if scan.drone is None else drone
         old, new = self._store, _Store.of_size(len(self._store.keys) + len(hits.keys))
         places = from_map, drone, self._centre
@@ -114,16 +117,19 @@ class SensedLayer:
         if transform is not None:
             self.add(Scan(corners, transform, None, None), 0.0)
 
-    def _hits(self, points: Array, to_map: Array, eye: Vector, drone: Vector) -> _Store:
+    def _hits(
+        self, points: Array, to_map: Array, eye: Vector, drone: Vector
+    ) -> tuple[_Store, float]:
+        """A cloud's boxes, and the metres to the nearest that is not beneath the drone."""
         rules, hits = self._rules, _Store.of_size(len(points))
-        count, inside, outside = _gather(points, to_map, eye, drone, rules, hits)
+        count, inside, outside, aside = _gather(points, to_map, eye, drone, rules, hits)
         if outside > rules.body + rules.size:
             if len(points) and drone is not _NOWHERE:
                 self._own_reach = float(np.fmax(self._own_reach, inside))
         elif inside > self._own_reach + _RANGE_NOISE:
             rules = rules._replace(body=max(self._own_reach + _RANGE_NOISE, rules.body / 2))
-            count = _gather(points, to_map, eye, drone, rules, hits)[0]
-        return hits.first(count)
+            count, _, _, aside = _gather(points, to_map, eye, drone, rules, hits)
+        return hits.first(count), aside
 
     def _view(self, sensor: str) -> SensorView:
         view = self._views.get(sensor) or SensorView.blank()
@@ -172,12 +178,13 @@ def _copy(source: Array, row: int, target: Array, into: int) -> None:
 @kernel
 def _gather(
     points: Array, to_map: Array, eye: Vector, drone: Vector, rules: _Rules, hits: _Store
-) -> tuple[int, float, float]:
+) -> tuple[int, float, float, float]:
     """Write a box in the map's frame for each run of points in one cube.
 
-    Returns their count, and the metres to the farthest point in the body and the nearest beyond.
+    Returns their count, and the metres to the farthest point in the body, to the nearest beyond it,
+    and to the nearest of those that is not beneath the drone.
     """
-    last, inside, outside = -1, 0.0, np.inf
+    last, inside, outside, aside = -1, 0.0, np.inf, np.inf
     for index in range(len(points)):
         point = moved(to_map, (points[index, 0], points[index, 1], points[index, 2]))
         if not abs(point[0]) + abs(point[1]) + abs(point[2]) < _FARTHEST:
@@ -193,6 +200,7 @@ def _gather(
             inside = max(inside, apart)
             continue
         outside = min(outside, apart)
+        aside = min(aside, apart if point[2] >= drone[2] else np.inf)
         key = _key(point, rules.size)
         is_new = last < 0 or key != hits.keys[last]
         last += is_new
@@ -201,7 +209,7 @@ def _gather(
             low, high = hits.boxes[last, axis], hits.boxes[last, axis + 3]
             hits.boxes[last, axis] = value if is_new else min(low, value)
             hits.boxes[last, axis + 3] = value if is_new else max(high, value)
-    return last + 1, inside, outside
+    return last + 1, inside, outside, aside
 
 
 @kernel

@@ -31,6 +31,7 @@ class _Source:
     clouds: int = 0  # in a row, since `began`
     streams: bool = False
     fault: str = ""
+    is_touched: bool = False
     failed: float = -math.inf
 
 
@@ -75,6 +76,7 @@ class Sensors:
                 source.began, source.clouds = now, 0
             self._heard = source.heard = now
             source.clouds, source.fault = source.clouds + 1, ""
+            source.is_touched = self._layer.is_touched
             if not source.streams and source.clouds >= _STREAM_CLOUDS:
                 source.streams = now - source.began >= _STREAM_SECONDS
                 self._drop_replaced(source)
@@ -112,6 +114,8 @@ class Sensors:
                 # One bad cloud is outlived by good ones, whatever frame they name.
                 if source.fault and self._heard < source.failed + timeout:
                     raise SensorFault(f"the clouds on `obstacles` cannot be used: {source.fault}")
+                if source.is_touched and now - source.heard <= timeout:
+                    raise SensorFault("something is touching the drone: it is within body_radius")
                 if source.streams and now - source.heard > timeout:
                     raise SensorFault(
                         f"the sensor that sends `obstacles` in the frame {name!r} has been silent "
