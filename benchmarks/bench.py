@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,12 @@ class Bench(contextlib.ExitStack):
 
     def server(self, *flags: str, **options: Any) -> ServerProcess:
         return self.own(ServerProcess("--no-prepare", *flags, **options)).wait_until_ready()
+
+    def busy_loop(self) -> int:
+        """Start a process that only uses a core, and return its id."""
+        process = self.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
+        self.callback(process.kill)
+        return process.pid
 
     def drone(self, address: str, planner: Planner | None = None) -> ServerPool:
         pool = self.own(measured_pool(LinkSettings(cloud=(address,))))

@@ -1,8 +1,9 @@
 """Every policy against an oracle, live, through real nodes and sockets.
 
-Each policy has a drone of its own on one link and one server. A trace moves on one second for each
-request, and holds while the drones take that request one at a time, in a random order. The oracle
-takes the quicker of `local` and `cloud`, so its two times are measured apart.
+Each policy has a drone and a link of its own, to one server with its default settings. A trace moves
+on one second for each request, and holds while the drones take that request one at a time, in a
+random order. The oracle takes the quicker of `local` and `cloud`, so its two times are measured
+apart. `adaptive` has learned nothing when each condition begins, and every request is scored.
 """
 
 from __future__ import annotations
@@ -29,14 +30,14 @@ from offload_planner.assembly import Assembly
 from offload_planner.policies import classifiers
 from offload_planner.settings import DecisionSettings
 from offload_tools.emulation import generated
-from offload_tools.emulation.emulated_link import Conditions
+from offload_tools.emulation.emulated_link import Conditions, EmulatedLink
 from offload_tools.emulation.rig import Rig, RiggedDrone
 from offload_tools.emulation.traces import Trace
 from offload_tools.papers import labelling
 
 POLICIES = ("local", "cloud", "knn", "logistic", "race", "adaptive")
+NEEDED = ("local", "cloud", "adaptive")
 STEADY, QUICK = Conditions(5, 0, 100), Conditions(1, 0, 1000)
-WARM_UP = 50
 Link = Callable[[float], Conditions]
 
 
@@ -85,21 +86,26 @@ def train(
 
 
 class DronePerPolicy(contextlib.ExitStack):
-    def __init__(self, rig: Rig, slowdown: float, trained: Path, policies: Any = POLICIES) -> None:
+    def __init__(self, rig: Rig, slowdown: float, trained: Path, policies: Any) -> None:
         super().__init__()
-        self.rig, self.drones, self.last = rig, {}, {}
-        rig.link.set(QUICK)
+        self.links, self.drones, self.last = [], {}, {}
         for policy in policies:
             folder = str(trained / str(slowdown)) if policy in ("knn", "logistic") else ""
             deciding = DecisionSettings(policy, state_dir=folder, log_size=0 if folder else 64)
-            drone = self.enter_context(RiggedDrone(rig.link, slowdown, PlannerSettings(), deciding))
+            link = self.enter_context(contextlib.closing(EmulatedLink(rig.server.port, QUICK)))
+            self.links.append(link)
+            drone = self.enter_context(RiggedDrone(link, slowdown, PlannerSettings(), deciding))
             drone.assembly.executor.observers.append(lambda d, p=policy: self.last.update({p: d}))
             self.drones[policy] = drone
 
+    def set_links(self, conditions: Conditions) -> None:
+        for link in self.links:
+            link.set(conditions)
+
     def show(self, grid: Grid) -> Any:
-        self.rig.link.set(QUICK)
+        self.set_links(QUICK)
         planner = [drone.show(grid) for drone in self.drones.values()][-1]
-        # First searches page their memory in, which `adaptive` alone would do while it warms up.
+        # First searches page their memory in. No policy learns from these.
         requests = generated.random_requests(planner, 3, near=grid.resolution * grid.width / 2)
         for drone in self.drones.values():
             for array in drone.assembly.maps.current().planner.buffers():
@@ -111,9 +117,9 @@ class DronePerPolicy(contextlib.ExitStack):
             drone.cpu.factor = slowdown
         return planner
 
-    def ask(self, ends: Any, policies: Any = POLICIES) -> Sample:
+    def ask(self, ends: Any) -> Sample:
         seconds = {}
-        for policy in random.sample(policies, len(policies)):
+        for policy in random.sample(list(self.drones), len(self.drones)):
             self.last.pop(policy, None)
             result, seconds[policy] = self.drones[policy].client.timed(*ends)
             assert result.error_code == 0, result.error_msg
@@ -126,15 +132,13 @@ def fly(
     drones: DronePerPolicy, grids: list[Grid], link: Link, count: int, seed: int
 ) -> Iterator[Sample]:
     clock = itertools.count()
-    warm_up = WARM_UP // len(grids)
     for grid in grids:
-        requests = generated.mixed_requests(drones.show(grid), warm_up + count // len(grids), seed)
-        for index, ends in enumerate(requests):
-            drones.rig.link.set(link(next(clock)))
-            if index < warm_up:
-                drones.ask(ends, ["adaptive"])
-            else:
-                yield drones.ask(ends)
+        requests = generated.mixed_requests(drones.show(grid), count // len(grids), seed)
+        drones.set_links(link(next(clock)))
+        time.sleep(1)  # the map went over a quick link, which the monitors must first forget
+        for ends in requests:
+            drones.set_links(link(next(clock)))
+            yield drones.ask(ends)
 
 
 def mean_ms(samples: list[Sample], policy: str = "") -> float:
@@ -143,13 +147,14 @@ def mean_ms(samples: list[Sample], policy: str = "") -> float:
 
 def condition_row(name: str, samples: list[Sample]) -> list[object]:
     pays = np.mean([s.offloading_pays for s in samples])
-    over = mean_ms(samples, "adaptive") / mean_ms(samples) - 1
+    ours = mean_ms(samples, "adaptive")
     return [
         name,
         f"{pays:.0%}",
         mean_ms(samples),
-        *(mean_ms(samples, p) for p in POLICIES),
-        f"{over:+.1%}",
+        *(mean_ms(samples, p) for p in POLICIES if p in samples[0].seconds),
+        f"{ours / mean_ms(samples) - 1:+.1%}",
+        f"{mean_ms(samples, 'local') / ours:.2f}×",
     ]
 
 
@@ -172,7 +177,6 @@ def policy_row(policy: str, samples: list[Sample]) -> list[object]:
 
 
 def recovery(rig: Rig, grid: Grid, folder: Path, seed: int) -> Iterator[list[object]]:
-    policies = ["local", "cloud", "adaptive"]
     near = Conditions(20)
     far = Conditions(400)
     changes = [
@@ -182,14 +186,14 @@ def recovery(rig: Rig, grid: Grid, folder: Path, seed: int) -> Iterator[list[obj
         ("RTT back", 8, near),
         ("CPU back", 1, near),
     ]
-    with DronePerPolicy(rig, 1, folder, policies) as drones:
+    with DronePerPolicy(rig, 1, folder, NEEDED) as drones:
         planner = drones.show(grid)
         for name, slowdown, conditions in changes:
-            rig.link.set(conditions)
+            drones.set_links(conditions)
             for drone in drones.drones.values():
                 drone.cpu.factor = slowdown
             requests = generated.random_requests(planner, 20, seed, near=40, far=70)
-            samples = [drones.ask(ends, policies) for ends in requests]
+            samples = [drones.ask(ends) for ends in requests]
             wrong = [
                 n for n, s in enumerate(samples, 1) if s.is_clear and not s.picked_right("adaptive")
             ]
@@ -199,17 +203,18 @@ def recovery(rig: Rig, grid: Grid, folder: Path, seed: int) -> Iterator[list[obj
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("--requests", type=int, default=40, help="Scored in each condition")
+    flags.add_argument("--requests", type=int, default=60, help="In each condition")
     flags.add_argument("--slowdowns", type=float, nargs="+", default=[1.0, 4.0, 8.0])
     flags.add_argument("--links", nargs="+", help="By default steady and every trace")
     flags.add_argument(
         "--voxels", action="store_true", help="The two OctoMaps instead, one at a time"
     )
-    flags.add_argument("--seed", type=int, default=7, help="The policy was tuned on seed 0")
+    flags.add_argument("--quick", action="store_true", help="Only the oracle and `adaptive`")
+    flags.add_argument("--seed", type=int, default=9, help="The policy was tuned on seed 0")
     arguments = flags.parse_args()
     logging.disable(logging.WARNING)
     report = Report(arguments.out, "decision" + "-voxels" * arguments.voxels)
-    seed = arguments.seed
+    seed, policies = arguments.seed, NEEDED if arguments.quick else POLICIES
     links: dict[str, Link] = {"steady": lambda _: STEADY}
     links |= {file.stem: Trace(file).at for file in sorted(arguments.data.glob("links/*.csv"))}
 
@@ -226,37 +231,25 @@ def main() -> None:
         maps = {"": [real("f1tenth_levine"), generated.city(2000, seed)]}
         taught_on = [real("nav2_warehouse"), generated.city(2000, 1000)]
     results: dict[str, list[Sample]] = {}
-    with Rig(QUICK, "--no-prepare") as rig, tempfile.TemporaryDirectory() as name:
-        train(rig, taught_on, links, arguments.slowdowns, Path(name))
+    with Rig(QUICK) as rig, tempfile.TemporaryDirectory() as name:
+        if not arguments.quick:
+            train(rig, taught_on, links, arguments.slowdowns, Path(name))
         for title, slowdown, link in itertools.product(
             maps, arguments.slowdowns, arguments.links or links
         ):
-            with DronePerPolicy(rig, slowdown, Path(name)) as drones:
+            with DronePerPolicy(rig, slowdown, Path(name), policies) as drones:
                 samples = list(
                     fly(drones, maps[title], links[link], arguments.requests, seed + len(results))
                 )
             results[f"{title}{link}, {slowdown:g}×"] = samples
             print(title, link, slowdown, flush=True)
 
-        heads = "Link, drone", "Server quicker", "Oracle, ms", *POLICIES, "Adaptive over oracle"
-        paying = {
-            k: v for k, v in results.items() if np.mean([s.offloading_pays for s in v]) >= 0.1
-        }
-        for group in (paying, {k: v for k, v in results.items() if k not in paying}):
-            if samples := [sample for each in group.values() for sample in each]:
-                report.table(
-                    heads, (condition_row(*item) for item in (group | {"All": samples}).items())
-                )
-                scores = (
-                    "Policy",
-                    "Over oracle",
-                    "p99, ms",
-                    "Right where clear",
-                    "Right",
-                    "Duplicated",
-                    "Decides in, ms",
-                )
-                report.table(scores, (policy_row(policy, samples) for policy in POLICIES))
+        samples = [sample for each in results.values() for sample in each]
+        heads = "Link, drone", "Server quicker", "Oracle, ms", *policies, "Over oracle", "Gain"
+        report.table(heads, (condition_row(*item) for item in (results | {"All": samples}).items()))
+        scores = "Over oracle", "p99, ms", "Right where clear", "Right", "Duplicated"
+        heads = "Policy", *scores, "Decides in, ms"
+        report.table(heads, (policy_row(policy, samples) for policy in policies))
         if not arguments.voxels:
             changes = recovery(rig, maps[""][1], Path(name), seed)
             report.table(("Change", "Wrong picks among the next 20 requests"), changes)

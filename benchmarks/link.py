@@ -6,6 +6,7 @@ import math
 import random
 import tempfile
 import threading
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -76,6 +77,23 @@ def monitor(bench: Bench) -> Rows:
         name = f"{set_to.rtt_ms} ms, {set_to.loss:.0%} each way, {set_to.mbps} Mbit/s"
         losses = f"{loss:.1f} ({100 * (1 - (1 - set_to.loss) ** 2):.1f})"
         yield name, rtt, losses, speed, rates.sum() * 3600e-6, rates.max() * 8e-4 / set_to.mbps
+
+
+def loaded(bench: Bench) -> Rows:
+    """For a minute, with three busy loops for each core. A reading is taken twice a second."""
+    yield "Set to, Mbit/s", "Read: median", "least", "most", "Readings within 30%"
+    port, speeds = bench.server().port, (2, 10, 20, 50)
+    links = [bench.own(EmulatedLink(port, Conditions(40, 0, mbps))) for mbps in speeds]
+    pools = [(bench.drone(link.address), time.sleep(0.511))[0] for link in links]
+    for _ in range(3 * len(os.sched_getaffinity(0))):
+        bench.busy_loop()
+    time.sleep(10)
+    samples = [
+        [p.statuses()[0].speed_mbps for p in pools] for _ in range(120) if not time.sleep(0.5)
+    ]
+    for mbps, read in zip(speeds, np.transpose(samples), strict=True):
+        figures = map(float, np.percentile(read, [50, 0, 100]))
+        yield mbps, *figures, f"{np.mean(abs(read / mbps - 1) <= 0.3):.0%}"
 
 
 def sync(bench: Bench) -> Rows:
@@ -285,4 +303,4 @@ def outages(bench: Bench) -> Rows:
 
 
 if __name__ == "__main__":
-    run_parts("link", __doc__, monitor, sync, overhead, fleet_load, faults, outages)
+    run_parts("link", __doc__, monitor, loaded, sync, overhead, fleet_load, faults, outages)

@@ -43,13 +43,25 @@ from simulated import beams, ranges
 from site_peers import FINEST, built
 from support import eventually, save_map
 
-REQUESTS, SEED = int(os.environ.get("REQUESTS", "60")), int(os.environ.get("SEED", "23"))
+REQUESTS, SEED = 60, 23  # unseen while tuning
 LINK = Conditions(50, 0, 20)
 LIDAR = beams(np.linspace(0, 360, 1024, endpoint=False), np.linspace(-15, 15, 16))
 ACTIONS = "plan_path", "local/plan_path", "cloud/plan_path"
 # By how much searches are slowed by sleeping, and the busy loops that share the drone's one core.
-DRONES = {"as fast": (1, 0), "4× slower, by sleeping": (4, 0), "one core, with 3 busy loops": (1, 3)}
-HEADS = "Always local, ms", "Always the server", "Oracle", "Ours", "Offloaded", "Gain", "Over oracle"
+DRONES = {
+    "as fast": (1, 0),
+    "4× slower, by sleeping": (4, 0),
+    "one core, with 3 busy loops": (1, 3),
+}
+HEADS = (
+    "Always local, ms",
+    "Always the server",
+    "Oracle",
+    "Ours",
+    "Offloaded",
+    "Gain",
+    "Over oracle",
+)
 SPAWN = multiprocessing.get_context("spawn")
 
 
@@ -64,11 +76,6 @@ def _be_drone(namespace: str, address: str, file: Path, slowdown: float, folder:
     Drone(["--ros-args", "-r", f"__ns:={namespace}"], defaults=settings, run=SlowedCpu(slowdown))
     freeze_garbage_collector()
     time.sleep(1e6)
-
-
-def _spin() -> None:
-    while True:
-        pass
 
 
 def _sense(namespace: str, side: float) -> None:
@@ -116,7 +123,7 @@ def _row(
             _spawn(own, _sense, user.namespace, 400.0)
         eventually(lambda: statuses and statuses[-1].reachable, 200)
         eventually(lambda: not statuses[-1].unsynced_bytes and (cold or statuses[-1].prepared), 200)
-        for each in [pid, *(_spawn(own, _spin) for _ in range(loops))] if loops else ():
+        for each in [pid, *(own.busy_loop() for _ in range(loops))] if loops else ():
             _pin(each, max(os.sched_getaffinity(0)))
         rows = [row for ends in requests if (row := _ask(user, ends))]
     ours, local, cloud, offloaded = np.transpose(rows)
@@ -133,8 +140,6 @@ def _ask(user: User, ends: Any) -> tuple[float, ...] | None:
         time.sleep(random.uniform(0.1, 0.2))  # so that each meets a new cloud
         answers[action] = user.timed(*ends, action)
     results, seconds = zip(*map(answers.get, ACTIONS), strict=True)
-    if os.environ.get("VERBOSE"):
-        print([(r.planned_by, round(1e3 * s), round(1e3 * r.search_time), r.expanded) for r, s in zip(results, seconds, strict=True)])
     codes = {result.error_code for result in results}
     assert codes <= {0, 205, 206}, [result.error_msg for result in results]
     return (*seconds, results[0].planned_by != "local") if codes == {0} else None

@@ -45,21 +45,33 @@ def test_one_lost_probe_is_never_bad_and_is_soon_forgotten():
 
 def test_speed_ignores_the_senders_own_pauses_and_then_sends_shorter_trains():
     meter = Speedometer(2.0)
-    meter.read([0, 896, 1792, 50_000, 50_896, None, 52_700], rtt=0.05, now=0)
+    meter.read([0, 896, 1792, 50_000, 50_896, None, 52_700], rtt=0.05, delay=0, now=0)
     assert (meter.mbps, meter.length) == (pytest.approx(10), 5)
-    meter.read([0, 49_000], rtt=0.05, now=5)
+    meter.read([0, 49_000], rtt=0.05, delay=0, now=5)
     assert (meter.mbps, meter.length) == (pytest.approx(10), 2)
 
 
 def test_speed_follows_a_link_that_has_slowed():
     meter = Speedometer(2.0)
     for second, gap in enumerate([896] * 5 + [8960] * 20):
-        meter.read([gap * index for index in range(meter.length)], rtt=0.005, now=second)
+        meter.read([gap * index for index in range(meter.length)], rtt=0.005, delay=0, now=second)
     assert (meter.mbps, meter.length) == (pytest.approx(1, rel=0.01), 3)
 
 
 def test_one_whole_train_shows_that_the_link_has_slowed():
     meter = Speedometer(2.0)
     for second, gap in enumerate([100] * 5 + [4480]):
-        meter.read([gap * index for index in range(meter.length)], rtt=0.26, now=5 * second)
+        meter.read(
+            [gap * index for index in range(meter.length)], rtt=0.26, delay=0, now=5 * second
+        )
     assert meter.mbps == pytest.approx(2, rel=0.1)
+
+
+def test_a_busy_receiver_does_not_change_the_speed():
+    meter, due = Speedometer(3.0), [896 * index for index in range(10)]
+    meter.read(due, rtt=0.04, delay=0.009, now=0)
+    for second, wakes in enumerate([9000, 3000, 7500, 9000, 9000, 2000], 1):
+        first = [0] if second % 2 else []
+        late = [max(at, wakes + 20 * n) for n, at in enumerate(due)][len(first) : meter.length]
+        meter.read(first + late, rtt=0.04, delay=0.01, now=5 * second)
+        assert meter.mbps == pytest.approx(10, rel=0.05)

@@ -108,7 +108,9 @@ class LinkMeter:
             self._recent_rtts.append(max(rtt, 0.0))
         if echo.arrivals and self._train_is_unread and sent > self._last_train:
             self._train_is_unread = False
-            self._speed.read(echo.arrivals, min(self._recent_rtts), arrived)
+            least = min(self._recent_rtts)
+            delay = rtt - least if echo.number == self._behind_train else math.inf
+            self._speed.read(echo.arrivals, least, delay, arrived)
 
         rtt_ms, speed = 1e3 * self._rtt.value, self._speed.mbps
         loss = 100 * self._loss.value if self.server.sees_loss else math.nan

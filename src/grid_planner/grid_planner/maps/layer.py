@@ -95,11 +95,12 @@ class Layer(NamedTuple):
 
     def boxes(self, tiles: Array) -> Iterator[Box]:
         """Cover the marked tiles: one box for each run of them in a row."""
-        for row in np.flatnonzero(tiles.any(axis=1)).tolist():
-            edges = np.flatnonzero(np.diff(tiles[row], prepend=False, append=False)).tolist()
-            for first, last in zip(edges[::2], edges[1::2], strict=True):
-                box = Box(first * TILE, row * TILE, last * TILE, (row + 1) * TILE)
-                yield box.grown(0, self.base.shape)
+        bordered = np.zeros((len(tiles), tiles.shape[1] + 2), np.bool_)
+        bordered[:, 1:-1] = tiles
+        rows, edges = (TILE * at for at in np.nonzero(bordered[:, 1:] != bordered[:, :-1]))
+        (height, width), runs = self.base.shape, np.column_stack([rows[::2], edges.reshape(-1, 2)])
+        for y, first, last in runs.tolist():
+            yield Box(first, y, min(last, width), min(y + TILE, height))
 
 
 @inlined

@@ -52,13 +52,14 @@ JUMP_OVERSHOOT = 512  # a jump is never this many moves longer than REACH
     CLIMB_BOUND,
     EUCLIDEAN,
     REACH,
-    WIDTH,  # of the tables; 0 unless the map is prepared
+    TABLES_WIDTH,  # 0 unless the map is prepared
+    WIDTH,  # the same, if this search uses them
     BY_CHEAPER,  # the least from the places that have got cheaper to the goal, or NONE
     STRIDE,
     PLANE,  # rows of one slice with its border; 0 on a flat map
     ROW_SHIFT,
     CELL_STEPS,  # from here on, what each move adds to a cell's number, and then to its position
-) = range(28)
+) = range(29)
 POSITION_STEPS, REGISTERS = CELL_STEPS + len(MOVES), CELL_STEPS + 2 * len(MOVES)
 
 # How a slice of searching ends.
@@ -184,14 +185,17 @@ def remaining_bound(frontier: Frontier, cell: int, x: int, y: int) -> int:
 
 
 @inlined
-def aim_tables(frontier: Frontier, goal: int) -> None:
-    """Make the tables, if there are any, bound the way to that cell."""
+def aim_tables(frontier: Frontier, start: int, goal: int) -> None:
+    """Make the tables bound the way to the goal, unless so much is cheaper that they would not."""
     registers, distances, ranges = frontier.registers, frontier.distances, frontier.ranges
-    width = registers[WIDTH]
+    width = registers[WIDTH] = registers[TABLES_WIDTH]
     for lane in range(width):
         ranges[lane] = ranges[tables.WIDEST + lane] = distances[goal * width + lane]
     if width and registers[BY_CHEAPER] != NONE:
         registers[BY_CHEAPER] = tables.gap_to_cheaper(distances, width, goal, ranges)
+        y, x = divmod(start, registers[STRIDE])
+        if remaining_bound(frontier, start, x, y) <= open_ground_bound(frontier, x, y):
+            registers[WIDTH] = 0
 
 
 @inlined

@@ -14,7 +14,7 @@ from grid_planner.search.moves import ANY_DIRECTION, STRAIGHT
 from grid_planner.search.workspace import SLICE
 
 _BETWEEN_LOOKS = 1000  # expansions
-_BOUNDS = [*range(f.STRAIGHT_BOUND, f.CLIMB_BOUND + 1), f.WIDTH]
+_BOUNDS = slice(f.STRAIGHT_BOUND, f.CLIMB_BOUND + 1)
 
 
 def flood_bits(frontier: Frontier) -> int:
@@ -40,7 +40,7 @@ def sweep(
     frontier: Frontier, source: int, targets: Array, wanted: int, keep_going: Callable[[], None]
 ) -> Array:
     """The cost in cells to the `wanted` nearest targets at least, and infinity to the rest."""
-    costs, usual = np.empty(len(targets)), frontier.registers[_BOUNDS]
+    costs, usual = np.empty(len(targets)), frontier.registers[_BOUNDS].copy()
     try:
         start_flood(frontier, np.array([source]), flood_bits(frontier))
         while (outcome := _advance(frontier, targets, wanted, costs)) != f.EXHAUSTED:

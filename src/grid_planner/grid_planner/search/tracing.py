@@ -27,7 +27,7 @@ def begin(frontier: Frontier, bucket_bits: int, start: int, goal: int, two_way: 
         registers[f.START_X] = x
         registers[f.START_Y], registers[f.START_Z] = f.split_row(registers, row)
         registers[f.END_TO_END] = f.open_ground_bound(frontier, x, row)
-    f.aim_tables(frontier, goal)
+    f.aim_tables(frontier, start, goal)
     registers[f.BUCKET] = f.remaining_bound(frontier, start, x, row) >> bucket_bits
     f.reach(frontier, start, x, row, 0, ANY_DIRECTION)
 

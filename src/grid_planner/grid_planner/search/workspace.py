@@ -133,7 +133,7 @@ class Workspace:
         self.fit.update(tables, costs.values, stale, self.frontier.ranges)
 
         weights, registers = self.frontier.weights, self.frontier.registers
-        registers[f.WIDTH] = tables.width * self.fit.drift.is_usable
+        registers[f.TABLES_WIDTH] = tables.width * self.fit.drift.is_usable
         registers[f.BY_CHEAPER] = 0 if self.fit.drift.cheaper else f.NONE
         dearest = int(self._dearest.max())
         cheapest = min(int(self._cheapest.min()), dearest)
@@ -142,9 +142,9 @@ class Workspace:
         registers[f.STRAIGHT_BOUND : f.CLIMB_BOUND + 1] = straight, diagonal, cubic - climb, climb
         is_uniform = bool(weights[cheapest] == weights[dearest])
         self._jumps = self._may_jump and is_uniform
-        self._goes_both_ways = bool(self.plane and not (is_uniform or registers[f.WIDTH]))
+        self._goes_both_ways = bool(self.plane and not (is_uniform or registers[f.TABLES_WIDTH]))
         # Buckets this much narrower than the dearest move keep second expansions rare.
-        narrower = 4 if self._jumps else 8 if registers[f.WIDTH] else 5
+        narrower = 4 if self._jumps else 10 if registers[f.TABLES_WIDTH] else 5
         self._bucket_bits = (
             2 * int(weights[DIAGONALS + dearest]) + int(climb)
         ).bit_length() - narrower

@@ -12,7 +12,8 @@ from offload_planner.prediction.predictor import Forecast, Predictor
 
 # This share of requests may be duplicated, and so many unused duplicates may be saved up.
 _EARNED, _MAX_SAVED = 0.14, 6.0
-_WORTH_A_RACE = 0.008  # the expected loss from a wrong choice, as a share of the request's time
+_WORTH_A_RACE = 0.015  # the expected loss from a wrong choice, as a share of the request's time
+_CLEARLY = 0.93  # links surprise more often by being slow, so a near tie stays on board
 _STALE_DRONE, _STALE_SERVER = 7, 9  # requests after which a pace is measured again
 _SAMPLE_SECONDS = 0.012  # longer than a scheduler's time slice, so that a busy CPU shows
 _HOPED_SPEED_UP = 8.0  # of a server that may have recovered, over the drone
@@ -44,7 +45,7 @@ class Adaptive:
         }
         server = min(situation.servers, key=lambda each: costs[each.name])
         remote, cost = remotes[server.name], costs[server.name]
-        preferred = server.name if cost < local.seconds else LOCAL
+        preferred = server.name if cost < _CLEARLY * local.seconds else LOCAL
         if self._is_worth_a_race(local, remote, cost, server, objective.energy_weight):
             starts = [Start(server.name), Start(LOCAL)]
         elif preferred == LOCAL:

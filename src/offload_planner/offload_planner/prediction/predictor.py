@@ -30,7 +30,7 @@ _LOCAL_DELAY, _REMOTE_DELAY = 0.0002, 0.0012  # seconds of hand-overs between th
 _RETRANSMIT_SECONDS = 0.03  # that QUIC waits beyond a round trip before it sends again
 _UNKNOWN_MBPS = 2.0
 _BUILD_SECONDS_A_BYTE = 2e-7
-_SERVER_ADVANTAGE = math.log(2)  # assumed of a server that has not been tried
+_USUAL_SERVER = math.log(4e-8)  # seconds an expansion
 _PREPARED_WORK = -1.5  # log of the share of work that is assumed to remain on a prepared map
 
 
@@ -83,9 +83,9 @@ class Predictor:
         self._saved, self._unsaved = time.monotonic(), False
 
     def pace(self, backend: str) -> Pace:
-        """A backend's pace. A server never yet seen is taken to be quicker than the drone."""
+        """A backend's pace. A server never yet seen is taken to be a usual one, or as the drone is."""
         paces = self._learned.paces
-        return paces.get(backend) or Pace(paces[LOCAL].level - _SERVER_ADVANTAGE)
+        return paces.get(backend) or Pace(min(paces[LOCAL].level, _USUAL_SERVER))
 
     def effort(self, planner: Planner, job: Job) -> Effort:
         """How much work a job is on that map."""
