@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
 import random
 import tempfile
 import threading
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any

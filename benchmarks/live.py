@@ -119,13 +119,13 @@ def _row(
         statuses = user.listen(ServerStatus, STATUS_TOPIC)
         folder = own.enter_context(tempfile.TemporaryDirectory())
         pid = _spawn(own, _be_drone, user.namespace, link.address, file, slowdown, folder)
-        if file.suffix == ".yaml":
+        if has_clouds := file.suffix == ".yaml":
             _spawn(own, _sense, user.namespace, 400.0)
         eventually(lambda: statuses and statuses[-1].reachable, 200)
         eventually(lambda: not statuses[-1].unsynced_bytes and (cold or statuses[-1].prepared), 200)
         for each in [pid, *(own.busy_loop() for _ in range(loops))] if loops else ():
             _pin(each, max(os.sched_getaffinity(0)))
-        rows = [row for ends in requests if (row := _ask(user, ends))]
+        rows = [row for ends in requests if (row := _ask(user, ends, 0.1 if has_clouds else 0.02))]
     ours, local, cloud, offloaded = np.transpose(rows)
     oracle = np.minimum(local, cloud).mean()
     times = (1e3 * float(each) for each in (local.mean(), cloud.mean(), oracle, ours.mean()))
@@ -133,11 +133,11 @@ def _row(
     return *times, f"{offloaded.sum():.0f} of {len(rows)}", f"{gain:.2f}×", f"{over:+.1%}"
 
 
-def _ask(user: User, ends: Any) -> tuple[float, ...] | None:
+def _ask(user: User, ends: Any, pause: float) -> tuple[float, ...] | None:
     """Nothing, if something sensed stands on an end."""
     answers = {}
     for action in (*random.sample(ACTIONS[:2], 2), ACTIONS[2]):
-        time.sleep(random.uniform(0.1, 0.2))  # so that each meets a new cloud
+        time.sleep(pause * random.uniform(1, 2))  # so that each meets a new cloud, if any
         answers[action] = user.timed(*ends, action)
     results, seconds = zip(*map(answers.get, ACTIONS), strict=True)
     codes = {result.error_code for result in results}
@@ -169,7 +169,7 @@ def sites(bench: Bench) -> Rows:
     for name, flags in (FINEST | {"Davos, 5 m": "--terrain davosdorf.tif --resolution 5"}).items():
         with Bench(bench.data) as own:
             file, server = built(own, flags), _server(own)
-            requests = generated.random_requests(Planner(load_map(file)), REQUESTS, SEED, 2000)
+            requests = generated.random_requests(Planner(load_map(file)), 2 * REQUESTS, SEED, 2000)
             for drone in DRONES:
                 yield name, drone, *_row(own, server, file, requests, drone, cold=False)
 

@@ -82,7 +82,7 @@ def save_log(bench: Bench, folder: Path, requests: int) -> None:
     for ends in generated.random_requests(system.maps.current().planner, 100, 7):
         system.dispatcher.run(Request(PathJob(*ends), time.monotonic() + 60))
     system.executor.close()
-    with contextlib.closing(DecisionLog(folder, 64, list)) as log:
+    with contextlib.closing(DecisionLog(folder, 64, list, "drone")) as log:
         for _ in range(requests // 100):
             log.write(decisions)
 

@@ -3,11 +3,11 @@ import math
 import pytest
 
 from cloud_bridge.settings import LinkSettings
-from grid_planner import InvalidSetting
+from grid_planner import InvalidSetting, Planner
 from mos_monitor.settings import MeterSettings
 from offload_planner.assembly import measured_pool
 from offload_tools.emulation.emulated_link import DEAD, Conditions, EmulatedLink
-from support import eventually
+from support import eventually, noisy
 
 
 def test_it_reads_real_delay_speed_and_loss_and_sees_an_outage(own, server):
@@ -54,3 +54,12 @@ def test_a_server_that_never_answered_is_listed_with_the_reason(own):
 def test_bad_servers_stop_start_up(servers, cause):
     with pytest.raises(InvalidSetting, match=cause):
         measured_pool(LinkSettings(cloud=servers))
+
+
+def test_the_data_used_is_about_what_the_link_carried(own, server):
+    link = own(EmulatedLink(server.port, Conditions(5)))
+    pool = own(measured_pool(LinkSettings(cloud=(link.address,))))
+    pool.follow(Planner(noisy(700, seed=41)))
+    assert pool.wait_until_synced(60)
+    status = pool.statuses()[0]
+    assert status.bytes_sent + status.bytes_received == pytest.approx(sum(link.carried()), rel=0.2)

@@ -107,7 +107,7 @@ def logged(build, tmp_path):
     system = build("adaptive")
     decisions = [answer(system, request())]
     return lambda folder, megabytes=1: DecisionLog(
-        folder, megabytes, system.pool.statuses
+        folder, megabytes, system.pool.statuses, "drone"
     ), decisions
 
 
@@ -132,7 +132,7 @@ def test_a_damaged_log_is_set_aside_and_a_later_releases_is_left_alone(logged, t
         log.write(decisions)
     log.close()
     assert len(LogContents.read(file).decisions) == len(list(tmp_path.glob("*.unusable-*"))) == 1
-    sqlite3.connect(file).executescript("PRAGMA user_version = 2").connection.close()
+    sqlite3.connect(file).executescript("PRAGMA user_version = 3").connection.close()
     before = file.read_bytes()
     log.write(decisions)
     assert (file.read_bytes(), "later release" in caplog.text) == (before, True)

@@ -24,7 +24,7 @@ from offload_planner.settings import DecisionSettings
 folder = Path(sys.argv[1])
 settings = PlannerSettings(), LinkSettings(), DecisionSettings(state_dir=str(folder))
 system = Assembly(*settings).with_map(Grid([[0] * 9] * 9, 1.0))
-log = DecisionLog(folder, 64, list)
+log = DecisionLog(folder, 64, list, "drone")
 system.executor.observers.append((decisions := []).append)
 while True:
     outcome = system.dispatcher.run(Request(PathJob((1, 1), (7, 1)), time.monotonic() + 60))

@@ -57,7 +57,7 @@ def test_a_registered_kind_is_offloaded_checked_and_logged(own, monkeypatch, tmp
     system.executor.observers.append((decisions := []).append)
     outcome = system.dispatcher.run(Request(ASKED, request().deadline))
     assert (outcome.planned_by, outcome.answer.result.costs) == ("cloud", pytest.approx([2, 3]))
-    own(decision_log.DecisionLog(tmp_path, 1, list)).write(eventually(lambda: decisions))
+    own(decision_log.DecisionLog(tmp_path, 1, list, "drone")).write(eventually(lambda: decisions))
     assert LogContents.read(tmp_path / decision_log.FILE_NAME).decisions[0]["planned_by"] == "cloud"
 
 

@@ -197,3 +197,15 @@ def test_ten_thousand_waypoints_are_planned_and_more_than_the_limit_are_refused(
     for refused, error in ((waypoints * 3, InvalidRequest), (waypoints[:1], NoWaypoints)):
         with pytest.raises(error):
             system.missions.plan(refused, math.inf)
+
+
+def test_a_run_of_tiny_legs_is_one_job_and_each_keeps_its_own_path(build):
+    system, tiny = build("local"), np.random.default_rng(0).uniform(1, 1.5, (40, 2)).tolist()
+    waypoints = [*tiny, (9, 1), *np.add(tiny[:5], (8, 0)).tolist()]
+    planner = system.maps.current().planner
+    system.predictor.efforts.follow(planner)
+    system.predictor.efforts.wait()
+    legs = system.missions.plan(waypoints, math.inf).legs
+    for leg, ends in zip(legs, itertools.pairwise(waypoints), strict=True):
+        assert np.array_equal(leg.answer.result.points, planner.plan(*ends, shorten=True).points)
+    eventually(lambda: len(system.decisions) == 8)  # the first leg, the run, and six more

@@ -11,6 +11,7 @@ from offload_planner import decision_log, stored
 from offload_planner.policies.classifiers import Training
 from offload_planner.prediction.predictor import Learned
 from offload_tools.reports.logged import LogContents
+from offload_tools.reports.report import page
 from support import ROOT, eventually, request
 
 
@@ -31,7 +32,8 @@ def test_the_log_is_read_and_added_to(folder, build):
     system, decisions = build("local"), []
     system.executor.observers.append(decisions.append)
     system.dispatcher.run(request())
-    log = decision_log.DecisionLog(folder, 1, list)
+    assert "3 requests" in page(before := LogContents.read(folder / decision_log.FILE_NAME))
+    log = decision_log.DecisionLog(folder, 1, list, "drone")
     log.write(eventually(lambda: decisions))
     log.close()
     rows = LogContents.read(folder / decision_log.FILE_NAME).decisions
@@ -41,3 +43,4 @@ def test_the_log_is_read_and_added_to(folder, build):
         ("", 206),
         ("local", 0),
     ]
+    assert rows[:3]["total_time"].tolist() == before.decisions["total_time"].tolist()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,12 @@ class Route(NamedTuple):
     def length(self) -> float:
         """Metres along `points`."""
         return float(np.linalg.norm(np.diff(self.points, axis=0), axis=1).sum())
+
+
+def joined(routes: Sequence[Route]) -> Route:
+    """Routes that follow one another, as one."""
+    points = np.vstack([routes[0].points[:1], *(route.points[1:] for route in routes)])
+    return Route(points, sum(r.cost for r in routes), sum(r.expanded for r in routes))
 
 
 def with_heights(points: Array, start_z: float, goal_z: float) -> Array:

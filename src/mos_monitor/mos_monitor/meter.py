@@ -69,20 +69,23 @@ class LinkMeter:
 
     def status(self, problem: str) -> ServerStatus:
         """The server's figures, with that problem if it is not reachable."""
-        sync = self.server.sync
+        server, sync = self.server, self.server.sync
+        status = self._measured._replace(
+            unsynced_bytes=sync.unsynced_bytes,
+            bytes_sent=server.bytes_sent,
+            bytes_received=server.bytes_received,
+        )
         if self.server.reachable:
             # Two probes overdue show a link that has stalled, before it counts as down.
             waited = [1e3 * (time.monotonic() - at) for at in list(self._unanswered.values())[1:2]]
-            return self._measured._replace(
+            return status._replace(
                 recent_rtt_ms=max([self._measured.recent_rtt_ms, *waited]),
-                unsynced_bytes=sync.unsynced_bytes,
                 problem=str(sync.refusal or ""),
             )
-        return self._measured._replace(
+        return status._replace(
             reachable=False,
             loss_percent=100.0,
             mos=float(BAD),
-            unsynced_bytes=sync.unsynced_bytes,
             problem=problem or f"the server {self.server.name} is silent",
         )
 

@@ -67,6 +67,8 @@ class ServerStatus(NamedTuple):
     unsynced_bytes: int = 0
     prepared: bool = False
     problem: str = ""  # why it is not reachable, or cannot take the map
+    bytes_sent: int = 0  # so far, with an allowance for headers
+    bytes_received: int = 0
 
 
 class Servers(Protocol):

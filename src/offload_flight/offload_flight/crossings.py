@@ -32,7 +32,7 @@ class Crossings:
         if not self._looks or now - self._looks[-1][0] >= _INTERVAL:
             self._looks.append((now, tracker.validator.sensed))
             self._speed = self._safe_speed(setpoint, tracker)
-        return self._speed / max(math.hypot(*setpoint.full_velocity), _SLOWEST / 2)
+        return setpoint.pace_for(self._speed)
 
     def _safe_speed(self, setpoint: Setpoint, tracker: CourseTracker) -> float:
         times, versions = zip(*self._looks, strict=True)

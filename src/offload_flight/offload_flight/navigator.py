@@ -129,8 +129,9 @@ class Navigator:
 
     @property
     def revision(self) -> object:
-        """It changes whenever `plan` does, other than by the drone's own progress."""
-        return self.tracker.course and (self.tracker.course, round(self.tracker.clear_until(), 2))
+        """It changes whenever `plan` does, other than by progress along one leg."""
+        course = self.tracker.course
+        return course and (course, len(course.stops), round(self.tracker.clear_until(), 2))
 
     def lead_in(self) -> LeadIn | None:
         """The stretch in which the drone could stop, for a new goal to begin with."""

@@ -68,7 +68,7 @@ def _pace_to_see(setpoint: Setpoint, tracker: CourseTracker) -> float:
     points[:, 2] = fix.position[2]
     if validator.sensed.gaps(points, tracker.hull).min() >= tracker.hull:
         return math.inf
-    return _LOOKING_SPEED / max(math.hypot(*setpoint.full_velocity), _LOOKING_SPEED / 2)
+    return setpoint.pace_for(_LOOKING_SPEED)
 
 
 def _pace_to_react(setpoint: Setpoint, tracker: CourseTracker) -> float:

@@ -75,6 +75,10 @@ class Setpoint:
         self.time, self.pace = map(float, self._after(np.array(seconds)))
         self._unslowed, self._elapsed = self.trajectory.at(self.time), seconds
 
+    def pace_for(self, speed: float) -> float:
+        """The pace at which it would move at that speed."""
+        return speed / max(math.hypot(*self.full_velocity), 1e-3)
+
     def errors(self, position: Point) -> tuple[float, float]:
         """The metres by which a drone there is behind it, and off to the side of its way."""
         offset = np.subtract(self.position, position)

@@ -88,7 +88,7 @@ class Supervisor:
         self._last_fault = ""
         self._began_at: tuple[str, Point] | None = None  # the frame, and the point to hover at
         self.status = Status(State.IDLE, "there is no goal")
-        self.has_ever_flown = False
+        self.has_ever_flown, self.flights = False, 0
 
     @property
     def is_stalled(self) -> bool:
@@ -117,6 +117,7 @@ class Supervisor:
                 if self.status.state is State.FLYING and last.navigator is not None:
                     lead_in = last.navigator.lead_in()
                 self._release(last, goal.emergency or Cancelled("a newer goal took its place"))
+            self.flights += 1
             replanner = Replanner(self._world.plan_leg, self._wake)
             flight = self._flight = Flight(
                 goal, cancel or Cancellation(), replanner, lead_in, now, now

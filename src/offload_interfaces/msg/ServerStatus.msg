@@ -14,3 +14,5 @@ uint32 free_cores  # not taken by other drones
 uint64 unsynced_bytes
 bool prepared
 string problem  # why it is not reachable, or cannot take the map
+uint64 bytes_sent  # so far, with an allowance for headers
+uint64 bytes_received

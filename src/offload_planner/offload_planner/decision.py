@@ -12,6 +12,8 @@ from offload_planner.attempt import Attempt
 from offload_planner.hedged_request import HedgedRequest, Outcome
 from offload_planner.policies.policy import Choice, Situation
 
+MISSION = "mission"  # in place of a policy, for each of a mission's jobs
+
 
 class AttemptSummary(NamedTuple):
     """What one backend was expected to do, and did. Times are seconds, or NaN if there is none."""

@@ -1,7 +1,8 @@
-"""Every decision, the link over time and small pictures of the maps, in SQLite of bounded size."""
+"""Every decision and flight, the link over time and pictures of the maps, in bounded SQLite."""
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import logging
 import math
@@ -21,33 +22,40 @@ from offload_planner import stored
 from offload_planner.decision import Decision
 
 FILE_NAME = "decisions.sqlite"
-VERSION = 1
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE IF NOT EXISTS maps (
+VERSION = 2
+# What takes a log from each format to the next, beginning with an empty file.
+_MIGRATIONS = (
+    """
+CREATE TABLE maps (
     id INTEGER PRIMARY KEY, time REAL, width INTEGER, height INTEGER,
     resolution REAL, x REAL, y REAL, yaw REAL, cells BLOB);
-CREATE TABLE IF NOT EXISTS decisions (
+CREATE TABLE decisions (
     id INTEGER PRIMARY KEY, time REAL, map INTEGER, policy TEXT, urgent INTEGER,
     start_x REAL, start_y REAL, goal_x REAL, goal_y REAL, occupancy REAL, predicted_depth REAL,
     choice TEXT, planned_by TEXT, error_code INTEGER, error_msg TEXT, cost REAL,
     decision_time REAL, total_time REAL, path BLOB);
-CREATE TABLE IF NOT EXISTS attempts (
+CREATE TABLE attempts (
     decision INTEGER, place TEXT, predicted_time REAL, predicted_deviation REAL, started_after REAL,
     actual_time REAL, finished INTEGER, search_time REAL, expanded INTEGER,
     PRIMARY KEY (decision, place)) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS links (
+CREATE TABLE links (
     time REAL, server TEXT, reachable INTEGER, rtt_ms REAL, loss_percent REAL, speed_mbps REAL,
     mos REAL);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+""",
+    """
+ALTER TABLE links ADD COLUMN sent INTEGER;
+ALTER TABLE links ADD COLUMN received INTEGER;
+CREATE TABLE drones (name TEXT PRIMARY KEY);
+CREATE TABLE states (time REAL, flight REAL, state TEXT, reason TEXT);
+""",
+)
 _BYTES_USED = """SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 _THUMBNAIL_SIDE = 400
 _MAP_SECONDS = 60.0  # between pictures of a map that keeps changing
 _LINK_SECONDS = 1.0
-_MAX_PATH_POINTS = 500
+_MAX_PATH_POINTS, _MAX_STATES = 500, 10_000
+_BETWEEN_TRIMS = 16  # decisions
 _FULL = 0.8  # of the bound; the rest is room for the journal
 _log = logging.getLogger(__name__)
 
@@ -59,26 +67,38 @@ class DecisionLog:
     """
 
     def __init__(
-        self, folder: Path, megabytes: float, statuses: Callable[[], list[ServerStatus]]
+        self, folder: Path, megabytes: float, statuses: Callable[[], list[ServerStatus]], drone: str
     ) -> None:
         self._file, self._most_bytes, self._statuses = folder / FILE_NAME, megabytes * 1e6, statuses
         self._database: sqlite3.Connection | None = None
         self._pictured: tuple[Grid, float, int] | None = None
         self._sampled = -math.inf
-        self._complaint = ""
+        self._complaint, self._drone = "", drone
+        self._counted: dict[str, tuple[int, int]] = {}  # bytes, as of each server's last sample
+        self._states = collections.deque[tuple[float, float, str, str]](maxlen=_MAX_STATES)
+        self._flight = 0, 0.0  # its number, and the time that stands for it in the log
+
+    def note_state(self, flight: int, state: str, reason: str) -> None:
+        """Have the next `write` store a flight's new state. Any one thread may call it."""
+        if flight != self._flight[0]:
+            self._flight = flight, time.time()
+        self._states.append((time.time(), self._flight[1], state, reason))
 
     def write(self, decisions: Sequence[Decision]) -> None:
-        """Store decisions. With none, it only samples the links."""
+        """Store decisions. With none, it only stores states and samples the links."""
         statuses = self._statuses() if time.monotonic() - self._sampled >= _LINK_SECONDS else []
-        if not (self._most_bytes and (decisions or statuses)):
+        if not (self._most_bytes and (decisions or statuses or self._states)):
             return
         try:
             database = self._database = self._database or self._open()
             with database:
                 self._sample(database, statuses)
-                for decision in decisions:
+                for _ in range(len(self._states)):
+                    _add(database, "states", *self._states.popleft())
+                for count, decision in enumerate(decisions, 1):
                     self._insert(database, decision)
-                    self._trim(database)
+                    if count % _BETWEEN_TRIMS == 0:
+                        self._trim(database)
                 self._trim(database)
         except (sqlite3.Error, OSError) as error:
             self.close()
@@ -106,8 +126,11 @@ class DecisionLog:
             pages = max(min(int(self._most_bytes * 0.1) // 4096, 1000), 1)
             database.executescript(
                 "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-                f"PRAGMA wal_autocheckpoint = {pages}; PRAGMA journal_size_limit = 0; {_SCHEMA}"
+                f"PRAGMA wal_autocheckpoint = {pages}; PRAGMA journal_size_limit = 0;"
+                f"BEGIN; {''.join(_MIGRATIONS[version:])} PRAGMA user_version = {VERSION}; COMMIT;"
             )
+            with database:
+                database.execute("INSERT OR IGNORE INTO drones VALUES (?)", [self._drone])
             stack.pop_all()
         return database
 
@@ -115,7 +138,11 @@ class DecisionLog:
         for s in statuses:
             self._sampled = time.monotonic()
             figures = s.reachable, s.rtt_ms, s.loss_percent, s.speed_mbps, s.mos
-            _add(database, "links", time.time(), s.name, *figures)
+            totals, before = (s.bytes_sent, s.bytes_received), self._counted.get(s.name, (0, 0))
+            self._counted[s.name] = totals
+            # A server that has left and come back counts from nothing again.
+            used = np.subtract(totals, before if totals >= before else 0).tolist()
+            _add(database, "links", time.time(), s.name, *figures, *used)
 
     def _insert(self, database: sqlite3.Connection, decision: Decision) -> None:
         situation, outcome = decision.situation, decision.outcome
@@ -159,10 +186,10 @@ class DecisionLog:
         return number
 
     def _trim(self, database: sqlite3.Connection) -> None:
-        """Past the bound, drop the oldest tenth of the decisions, and of the link's samples."""
+        """Past the bound, drop the oldest tenth of the decisions, link samples and states."""
         while database.execute(_BYTES_USED).fetchone()[0] > _FULL * self._most_bytes:
             before = database.total_changes
-            for table in ("decisions", "links"):
+            for table in ("decisions", "links", "states"):
                 cut = f"SELECT min(rowid) + (max(rowid) - min(rowid)) / 10 FROM {table}"
                 database.execute(f"DELETE FROM {table} WHERE rowid <= ({cut})")
             database.execute(

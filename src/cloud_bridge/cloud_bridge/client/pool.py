@@ -40,7 +40,8 @@ class ServerPool:
         names = [parse_server(*each, certified=bool(credentials))[0] for each in wanted]
         if repeated := {name for name in names if names.count(name) > 1}:
             raise InvalidSetting(f"two servers are named {min(repeated)}: write NAME=HOST:PORT")
-        drone = credentials.member.name if credentials else f"d{secrets.token_hex(4)}"
+        self.certified_name = credentials.member.name if credentials else ""
+        drone = self.certified_name or f"d{secrets.token_hex(4)}"
         self._meter = meter
         self._planner: Planner | None = None
         self._meters: dict[str, Meter] = {}

@@ -35,6 +35,7 @@ SILENCE_SECONDS = 0.85  # with the checks 0.1 s apart, a silent link reads as do
 _PIECE_SECONDS = 60.0
 _REPLY_GRACE_SECONDS = 0.05
 _MAP_RETRIES = 2
+_PACKET_BYTES, _HEADER_BYTES = 1120, 110  # of Zenoh, QUIC, UDP and IP, and an acknowledgement
 _UNRELIABLE: tuple[wire.Verb, ...] = ("probe", "train")
 _log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ class RemoteServer:
         self._session: zenoh.Session | None = None
         self._last_heard = -math.inf
         self.closed = False
+        self.bytes_sent = self.bytes_received = 0
         self._unanswered: set[Future[Any]] = set()
         self._numbers = itertools.count(secrets.randbits(31))
         self.on_echo: Callable[[wire.Echo, float], None] = lambda _echo, _arrived: None
@@ -94,6 +96,7 @@ class RemoteServer:
         with contextlib.suppress(zenoh.ZError):
             for message in messages if self._session else ():
                 self._senders[verb].put(message)
+                self.bytes_sent += _on_the_wire(len(message))
 
     def submit(self, planner: Planner, request: Request, cancel: Cancellation) -> Future[Answer]:
         """Start a job on the server. Neither blocks nor raises."""
@@ -192,6 +195,7 @@ class RemoteServer:
                 return
             self._last_heard = time.monotonic()
             try:
+                self.bytes_received += _on_the_wire(len(reply.ok.payload))
                 answer = wire.decode(reply.ok.payload.to_bytes(), decoder, wire.LARGEST_REPLY_BYTES)
                 failed = isinstance(answer, wire.Failed)
                 settle(future, job_messages.error_of(answer) if failed else answer)
@@ -204,10 +208,11 @@ class RemoteServer:
 
         try:
             if not future.done() and (session := self._session):
+                self.bytes_sent += _on_the_wire(len(payload := wire.encode(message)))
                 session.get(
                     self._key(verb),
                     sessions.direct_callback(on_reply, on_done),
-                    payload=wire.encode(message),
+                    payload=payload,
                     consolidation=zenoh.ConsolidationMode.NONE,
                     timeout=seconds,
                     priority=priority,
@@ -219,6 +224,7 @@ class RemoteServer:
 
     def _echo(self, sample: zenoh.Sample) -> None:
         arrived = time.monotonic()
+        self.bytes_received += _on_the_wire(len(sample.payload))
         with contextlib.suppress(InvalidRequest):
             self.on_echo(wire.decode(sample.payload.to_bytes(), wire.ECHO), arrived)
             self._last_heard = arrived
@@ -238,3 +244,7 @@ class RemoteServer:
 
     def _key(self, verb: wire.Verb) -> str:
         return wire.key(self._drone, self._server, verb)
+
+
+def _on_the_wire(payload_bytes: int) -> int:
+    return payload_bytes + _HEADER_BYTES * math.ceil(payload_bytes / _PACKET_BYTES)

@@ -52,6 +52,7 @@ class FlightOutputs:
         self.plan: Plan | None = None
         self.observers: list[Callable[[Plan | None], object]] = []
         self.on_state: Callable[[msg.FlightState], object] = lambda _message: None
+        self.on_news: Callable[[str, str], object] = lambda _state, _reason: None
 
     def vouch(self, vouch: Vouch | None) -> None:
         """Tell the follower what it may fly; None is stop."""
@@ -82,6 +83,7 @@ class FlightOutputs:
             troubled &= not status.reason.startswith(DWELLING)
             level = logging.WARNING if troubled else logging.INFO
             _log.log(level, "%s: %s", status.state.value.capitalize(), status.reason)
+            self.on_news(status.state.value, status.reason)
         if is_news or now - self._told[1] >= _STATUS_SECONDS:
             self._told = gist, now
             fields = status._asdict() | {"state": status.state.value}

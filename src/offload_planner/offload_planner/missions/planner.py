@@ -4,30 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from itertools import accumulate, groupby, pairwise
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from grid_planner import NoPath, PlanningError, Route, TimedOut
 from grid_planner.compiled import Array
 from grid_planner.maps.sensed import Slab
+from grid_planner.route import joined
 from map_monitor.keeper import MapState
-from offload_core.backend import LOCAL, MAX_WAYPOINTS, Request
+from offload_core.backend import LOCAL, MAX_WAYPOINTS, Answer, Request
 from offload_core.cancellation import Cancellation
 from offload_core.codes import BadAnswer, InvalidRequest, LegFailed, NoWaypoints
 from offload_core.jobs import Job, PathJob
-from offload_planner.decision import Decision
+from offload_core.jobs.short_paths import MOST_PATHS, Routes, ShortPathsJob
+from offload_planner.decision import MISSION, Decision
 from offload_planner.dispatcher import MAX_ROUNDS, Dispatcher
 from offload_planner.hedged_request import Outcome
 from offload_planner.missions import assignment
 from offload_planner.missions.phypo import Phypo
-from offload_planner.missions.scheduler import LegScheduler, Solver
+from offload_planner.missions.scheduler import TRIVIAL_CELLS, LegScheduler, Solver
 from offload_planner.missions.tours import cheapest_order
 from offload_planner.prediction.predictor import Predictor
 from offload_planner.settings import DecisionSettings
 
 _LOOK_SECONDS = 0.01  # between looks at the servers and at stragglers
+_FEWEST_IN_A_RUN = 16
 
 # Called with the number of legs planned so far, and once with the first leg's points.
 OnProgress = Callable[[int, Array | None], None]
@@ -41,9 +44,7 @@ class Mission(NamedTuple):
     @property
     def route(self) -> Route:
         """All its legs as one route."""
-        routes = [leg.answer.result for leg in self.legs]
-        points = np.vstack([routes[0].points[:1], *(route.points[1:] for route in routes)])
-        return Route(points, sum(r.cost for r in routes), sum(r.expanded for r in routes))
+        return joined([leg.answer.result for leg in self.legs])
 
     @property
     def stops(self) -> list[int]:
@@ -107,7 +108,7 @@ class MissionPlanner:
             for slab, wanted in by_slab.items():
                 _check_reachable(maps.for_route(state, slab), wanted)
             for slab, wanted in by_slab.items():
-                for leg, outcome in self._run(maps.for_route(state, slab), wanted, cancel):
+                for leg, outcome in self._run_legs(maps.for_route(state, slab), wanted, cancel):
                     legs[leg], points = outcome, outcome.answer.result.points
                     is_first = leg == 0 and maps.current(deadline, cancel).validator.is_safe(points)
                     on_progress(len(legs), points if is_first else None)
@@ -159,6 +160,32 @@ class MissionPlanner:
         order = cheapest_order(state.planner, np.array(points), run, last)
         return order + [len(points)] * is_closed
 
+    def _run_legs(
+        self, state: MapState, requests: dict[int, Request], cancel: Cancellation
+    ) -> Iterator[tuple[int, Outcome]]:
+        """As `_run`, with each long run of trivial legs as one job. The first leg goes alone."""
+
+        def run_of(place: tuple[int, int]) -> int | None:
+            index, leg = place
+            effort = self._predictor.effort(state.planner, requests[leg].job)
+            return leg - index if leg and effort.cells < TRIVIAL_CELLS else None
+
+        jobs = dict(requests)
+        for key, group in groupby(enumerate(requests), run_of):
+            legs = [leg for _, leg in group]
+            for first in range(0, len(legs), MOST_PATHS) if key is not None else ():
+                if len(run := legs[first : first + MOST_PATHS]) >= _FEWEST_IN_A_RUN:
+                    paths = tuple(cast(PathJob, jobs.pop(leg).job) for leg in run)
+                    jobs[run[0]] = requests[run[0]]._replace(job=ShortPathsJob(paths))
+        done = 0
+        try:
+            for first, outcome in self._run(state, dict(sorted(jobs.items())), cancel):
+                for leg, each in enumerate(_apart(outcome), first):
+                    done += 1
+                    yield leg, each
+        except TimedOut:
+            raise TimedOut(f"only {done} of {len(requests)} legs were planned in time") from None
+
     def _run(
         self, state: MapState, requests: dict[int, Request], cancel: Cancellation
     ) -> Iterator[tuple[int, Outcome]]:
@@ -167,16 +194,25 @@ class MissionPlanner:
         scheduler = LegScheduler(
             self._dispatcher, self._predictor, self._solver, cores, state, requests
         )
-        for done, ended in enumerate(executor.run(scheduler.assign, cancel, _LOOK_SECONDS)):
+        for ended in executor.run(scheduler.assign, cancel, _LOOK_SECONDS):
             leg, outcome = scheduler.legs.pop(ended), ended.outcome
             if isinstance(outcome, Outcome):
-                decision = Decision.of(ended, "mission", ended.began, executor.clock.now(), 0.0)
+                decision = Decision.of(ended, MISSION, ended.began, executor.clock.now(), 0.0)
                 executor.learn(decision, partial(scheduler.learn, leg), at_once=True)
                 yield leg, outcome
             elif isinstance(outcome, TimedOut):
-                raise TimedOut(f"only {done} of {len(requests)} legs were planned in time")
+                raise outcome
             elif outcome and not isinstance(outcome, BadAnswer):
                 raise LegFailed(leg, outcome)
+
+
+def _apart(outcome: Outcome) -> list[Outcome]:
+    """One for each leg that a job stood for."""
+    (result, seconds, queued, prepared), backend = outcome
+    if not isinstance(result, Routes):
+        return [outcome]
+    share = seconds / len(result.routes)
+    return [Outcome(Answer(route, share, queued, prepared), backend) for route in result.routes]
 
 
 def _check_reachable(state: MapState, requests: dict[int, Request]) -> None:

@@ -27,7 +27,7 @@ _MAX_IN_FLIGHT, _QUEUED_ROUND_TRIPS = 32, 1.5  # for each of a server's cores
 _UNKNOWN_PACE = 0.5
 _OVERDUE = 3.0  # times its forecast, and `patience` more, after which the drone starts on a leg too
 # A leg of fewer cells costs the drone more to send than to plan. Such legs are queued in bulk.
-_TRIVIAL_CELLS, _MAX_TRIVIAL_QUEUED = 2000, 16
+TRIVIAL_CELLS, _MAX_TRIVIAL_QUEUED = 2000, 16
 
 # Given the problem and each backend's tier, the backend of each leg.
 Solver = Callable[[Problem, Sequence[str]], Array]
@@ -99,7 +99,7 @@ class LegScheduler:
         self, leg: int, situation: Situation, _choice: Choice, attempts: Sequence[Attempt]
     ) -> None:
         """Correct the forecasts by one leg's attempts, unless they were all overhead."""
-        if not self._is_trivial(leg) or any(a.progress[0] >= _TRIVIAL_CELLS for a in attempts):
+        if not self._is_trivial(leg) or any(a.progress[0] >= TRIVIAL_CELLS for a in attempts):
             self._predictor.learn(self._efforts[leg], attempts, situation.servers)
 
     def _follow_servers(self) -> None:
@@ -220,7 +220,7 @@ class LegScheduler:
         return _Expected(forecast.search, self._now + wait + forecast.search)
 
     def _is_trivial(self, leg: int) -> bool:
-        return self._efforts[leg].cells < _TRIVIAL_CELLS
+        return self._efforts[leg].cells < TRIVIAL_CELLS
 
     def _stays(self, leg: int) -> bool:
         return not self._servers or self._is_trivial(leg)

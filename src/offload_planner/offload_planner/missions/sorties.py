@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import bisect
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ from offload_planner.missions.visits import Visit, stretches
 class Sorties:
     """Fills each sortie in turn, which makes the fewest for one order. Home is the first visit.
 
-    `leg` gives the path between two visits, by their indices.
+    `leg` gives the path between two visits, by their indices, and is asked for each many times.
     """
 
     def __init__(
@@ -30,7 +30,7 @@ class Sorties:
         leg: Callable[[int, int], Array],
         limits: MotionSettings,
     ) -> None:
-        self._validator, self._limits, self._leg = validator, limits, functools.cache(leg)
+        self._validator, self._limits, self._leg = validator, limits, leg
         self.visits = [visits[0]._replace(dwell=0.0), *visits[1:]]
 
     def seconds(self, order: Sequence[int]) -> float:
@@ -45,11 +45,8 @@ class Sorties:
         sorties, left = [], list(order)
         while left:
             # `seconds` grows with the count, so halve the range that a cheap bound leaves.
-            fits, too_many = 0, self._most(left, budget) + 1
-            while too_many - fits > 1:
-                count = (fits + too_many) // 2
-                is_short = self.seconds([0, *left[:count], 0]) <= budget
-                fits, too_many = (count, too_many) if is_short else (fits, count)
+            counts = range(1, self._most(left, budget) + 1)
+            fits = bisect.bisect(counts, budget, key=lambda n: self.seconds([0, *left[:n], 0]))
             if not fits:
                 raise InvalidRequest(self._too_far(left, budget))
             sorties.append([0, *left[:fits], 0])

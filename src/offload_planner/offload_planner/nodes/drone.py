@@ -7,6 +7,7 @@ import functools
 import importlib.util
 import logging
 import math
+import socket
 from collections.abc import Sequence
 from typing import Literal, cast, get_args
 
@@ -189,7 +190,13 @@ class Drone:
 
         Display(self.node, assembly.dispatcher, poses, flight)
         diagnostics = Diagnostics(self.node, assembly.dispatcher, flight.supervisor, clouds)
-        log = DecisionLog(self._folder, deciding.log_size, assembly.executor.servers.statuses)
+        name = (
+            assembly.pool.certified_name
+            or self.node.get_namespace().strip("/")
+            or socket.gethostname()
+        )
+        log = DecisionLog(self._folder, deciding.log_size, assembly.executor.servers.statuses, name)
+        flight.outputs.on_news = lambda *news: log.note_state(flight.supervisor.flights, *news)
         self._reports.callback(log.close)
         publisher = DecisionPublisher(self.node, self._monitor)
         recorder = Recorder(publisher.publish, diagnostics.count, log.write)

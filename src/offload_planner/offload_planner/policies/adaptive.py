@@ -18,6 +18,8 @@ _STALE_DRONE, _STALE_SERVER = 7, 9  # requests after which a pace is measured ag
 _SAMPLE_SECONDS = 0.012  # longer than a scheduler's time slice, so that a busy CPU shows
 _HOPED_SPEED_UP = 8.0  # of a server that may have recovered, over the drone
 _OVERDUE_DEVIATIONS = 2.5
+# A drone that much slower than its server asks it after this share of a round trip.
+_FAR_SLOWER, _EAGERNESS = 3.0, 0.15
 
 
 class Adaptive:
@@ -49,7 +51,7 @@ class Adaptive:
         if self._is_worth_a_race(local, remote, cost, server, objective.energy_weight):
             starts = [Start(server.name), Start(LOCAL)]
         elif preferred == LOCAL:
-            starts = _local_first(local, remote, server)
+            starts = _local_first(local, remote, server, is_eager=self._races >= 1)
         else:
             starts = [Start(server.name), Start(LOCAL, _when_overdue(local, remote, server))]
             if predictor.pace(LOCAL).unseen >= _STALE_DRONE:
@@ -101,9 +103,13 @@ def _when_overdue(local: Forecast, remote: Forecast, server: ServerStatus) -> fl
     return min(expected, 0.5 * local.search + 2e-3 * server.rtt_ms + 0.025)
 
 
-def _local_first(local: Forecast, remote: Forecast, server: ServerStatus) -> list[Start]:
+def _local_first(
+    local: Forecast, remote: Forecast, server: ServerStatus, *, is_eager: bool
+) -> list[Start]:
     """A search that runs far over is larger than it looked, so a faster server may yet win."""
     if remote.search > 0.7 * local.search:
         return [Start(LOCAL)]
     overdue = local.seconds + min(_OVERDUE_DEVIATIONS * local.deviation, local.seconds / 2)
-    return [Start(LOCAL), Start(server.name, max(overdue, remote.link + remote.queue))]
+    is_slow = remote.search < local.search / _FAR_SLOWER
+    soonest = (remote.link + remote.queue) * (_EAGERNESS if is_eager and is_slow else 1)
+    return [Start(LOCAL), Start(server.name, max(overdue, soonest))]

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import argparse
+import collections
 import json
 import logging
 import math
@@ -132,6 +133,7 @@ def _print(record: Record, waypoints: int, *, as_json: bool) -> None:
         "min_clearance_m": round(min(record.min_clearance, 1e6), 3),
         "replans": max(len(record.legs) - waypoints, 0),
         "planned_by": [leg.planned_by for _, leg in record.legs],
+        "legs_planned": dict(collections.Counter(leg.planned_by for _, leg in record.legs)),
         "flight_time_s": round(record.track[-1, 0] - record.track[0, 0], 2),
         "max_speed_mps": round(_top_speed(record.track), 2),
         "rms_error_m": round(math.sqrt(np.mean(np.square(record.strays))), 3),
@@ -139,6 +141,8 @@ def _print(record: Record, waypoints: int, *, as_json: bool) -> None:
         "max_height_m": round(record.track[:, 3].max(), 2),
         "end": record.track[-1, 1:].round(2).tolist(),
     }
+    if not as_json:
+        del result["planned_by"]
     if waypoints > 1:
         result["stops"] = [each._asdict() for each in record.stops]
     if not math.isnan(record.charge):

@@ -7,7 +7,7 @@ from offload_core.codes import InvalidRequest
 from offload_planner.decision_log import FILE_NAME
 from offload_planner.settings import DecisionSettings
 from offload_tools.flags import add_settings, read_settings
-from offload_tools.reports.logged import LogContents
+from offload_tools.reports.logged import LogContents, write_csv
 from offload_tools.reports.report import page
 
 
@@ -31,5 +31,5 @@ def run(arguments: argparse.Namespace) -> None:
     arguments.out.write_text(page(log), encoding="utf-8")
     print(f"Wrote {arguments.out}, of {len(log.decisions)} requests")
     if arguments.csv:
-        log.write_csv(arguments.csv)
+        write_csv(source, arguments.csv)
         print(f"Wrote {arguments.csv}")

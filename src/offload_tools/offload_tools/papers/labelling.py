@@ -79,3 +79,9 @@ def cross_validate(
 def accuracy(confusion: Array) -> float:
     """The share of a confusion matrix that was predicted right."""
     return float(confusion.trace() / confusion.sum())
+
+
+def balanced_accuracy(confusion: Array) -> float:
+    """The mean, over the classes that occur, of the share that was predicted right."""
+    occurs = confusion.sum(axis=1) > 0
+    return float((confusion.diagonal()[occurs] / confusion.sum(axis=1)[occurs]).mean())

@@ -31,7 +31,7 @@ from offload_tools.papers.results import Results
 
 # The paper's search: plain A* with the Euclidean heuristic, and a robot of no size.
 PAPERS = PlannerSettings(robot_radius=0, inflation_radius=0, heuristic="euclidean", method="astar")
-SLOWDOWN = 4.0
+SLOWDOWN = 10.0
 GOOD = Conditions(20, 0, 100)
 LINKS = [
     Conditions(*c)
@@ -198,19 +198,27 @@ class _Lab:
                 f"Response against {label}", "Falls" if field == "mbps" else "Rises", ours, why
             )
 
+    def _break_even_side(self) -> float:
+        """Of the map on which offloading just pays, over a middling link, on this machine."""
+        planner, ends = self._random_map(500, 18)
+        search_ms = min(_ms(partial(planner.plan, *ends)) for _ in range(3))
+        rtt_ms = statistics.geometric_mean(link.rtt_ms for link in LINKS)
+        return 500 * math.sqrt(rtt_ms / ((SLOWDOWN - 1) * search_ms))
+
     def classify(self) -> None:
         """The K sweep and logistic regression"""
-        samples = []
+        samples, middle = [], self._break_even_side()
         for conditions in LINKS:
             with self._drone(conditions) as (system, _):
-                for side in np.geomspace(10, 1500, 6 if self._quick else 26):
+                for side in np.geomspace(middle / 3, middle * 3, 6 if self._quick else 26):
                     ends = self._show(system, round(side), self._rng.uniform(5, 30))
                     samples.append(labelling.sample(system, *ends))
         self._rows = rows = labelling.rows_of(samples, DepthModel())
         stored.write(self._folder / classifiers.FILE_NAME, classifiers.train(rows))
         ks = range(1, 11)
         scores = [100 * labelling.accuracy(labelling.cross_validate("knn", rows, k)) for k in ks]
-        logistic = 100 * labelling.accuracy(labelling.cross_validate("logistic", rows))
+        knn, regression = (labelling.cross_validate(name, rows) for name in ("knn", "logistic"))
+        logistic = 100 * labelling.accuracy(regression)
         series = {
             "KNN": scores,
             "logistic": [logistic] * len(ks),
@@ -218,10 +226,20 @@ class _Lab:
         }
         self._results.chart(ks, series, xlabel="K", ylabel="cross-validated accuracy (%)")
         local = 100 * statistics.fmean(not row[2] for row in rows)
-        why = f"Our {len(rows)} rows are our own; always choosing local scores {local:.0f}% on them"
-        best = f"{scores[2]:.0f}% at K = 3; best {max(scores):.0f}% at K = {np.argmax(scores) + 1}"
-        self._results.row("KNN", "86% at K = 3", best, why)
-        self._results.row("Logistic regression", "94%", f"{logistic:.0f}%", "Likewise")
+        why = (
+            f"Our {len(rows)} rows are our own, on sides of {middle / 3:.0f} to {middle * 3:.0f}, "
+            f"round where offloading begins to pay; the drone is quicker in {local:.0f}%"
+        )
+        balanced = [
+            f"{labelling.balanced_accuracy(each):.0%} balanced" for each in (knn, regression)
+        ]
+        best = f"best {max(scores):.0f}% at K = {np.argmax(scores) + 1}"
+        self._results.row(
+            "KNN", "86% at K = 3", f"{scores[2]:.0f}% at K = 3 ({balanced[0]}); {best}", why
+        )
+        self._results.row(
+            "Logistic regression", "94%", f"{logistic:.0f}% ({balanced[1]})", "Likewise"
+        )
 
     def timing(self) -> None:
         """Learning time, and time to classification"""

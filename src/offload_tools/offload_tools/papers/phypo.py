@@ -12,6 +12,7 @@ import numpy as np
 from flaml import tune
 from imblearn.ensemble import RUSBoostClassifier
 from sklearn.ensemble import BaggingClassifier
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -77,6 +78,14 @@ def _costs(results: Results, data: model.Dataset) -> None:
         )
     results.say(
         "The all-edge and all-cloud costs ignore the limits on edge cores and on urgent tasks."
+    )
+
+    pieces, places = np.concatenate(data.sizes), np.concatenate(data.places)
+    shares = np.bincount(places, pieces, 3) / pieces.sum()
+    results.say(
+        "Of all the megabytes, {:.0%} stay local, {:.0%} go to the edge and {:.0%} to the cloud.".format(
+            *shares
+        )
     )
 
     # For deadlines the limits do hold: a task that may not go somewhere is not completed there.
@@ -185,13 +194,15 @@ def _models(
         for (name, amp), amo in zip(_rivals().items(), _rivals().values(), strict=True)
     }
 
-    results.table("Model", "AMP", "AMO", "Cost lost to wrong labels", "Both predict one task in")
-    results.row("The paper's AdaBoost", "96.1%", "94.3%", "", "")
+    results.table(
+        "Model", "AMP", "AMO", "Balanced", "Cost lost to wrong labels", "Both predict one task in"
+    )
+    results.row("The paper's AdaBoost", "96.1%", "94.3%", "", "", "")
     majority = (
         np.mean(labels == statistics.mode(known.tolist()))
         for labels, known in ((test.parts, training.parts), (test.policies, training.policies))
     )
-    results.row("The commonest class", *(f"{share:.1%}" for share in majority), "", "")
+    results.row("The commonest class", *(f"{share:.1%}" for share in majority), "", "", "")
     scores, times = [], []
     for name, (amp, amo) in pairs.items():
         announce(name)
@@ -204,14 +215,22 @@ def _models(
         times.append(
             _median_ms(amp.predict, test1[:, None]) + _median_ms(amo.predict, test2[:, None])
         )
-        figures = *(f"{score:.1f}%" for score in scores[-1]), f"{_cost_lost(test, policies):.2%}"
+        both = (test.parts, parts), (test.policies, policies)
+        balanced = ", ".join(f"{balanced_accuracy_score(*each):.1%}" for each in both)
+        figures = (
+            *(f"{score:.1f}%" for score in scores[-1]),
+            balanced,
+            f"{_cost_lost(test, policies):.2%}",
+        )
         results.row(name, *figures, f"{times[-1]:.2f} ms")
         if name == "AdaBoost":
             results.row(
                 "The same, exported as arrays", *figures, f"{_exported_ms(amp, amo, test):.3f} ms"
             )
     direct = _median_ms(lambda task: model.cheapest(task, model.one_megabyte(task)), test.tasks)
-    results.row("Exhaustive search, compiled", "100%", "100%", "0%", f"{direct:.3f} ms")
+    results.row(
+        "Exhaustive search, compiled", "100%", "100%", "100%, 100%", "0%", f"{direct:.3f} ms"
+    )
     results.bars(
         list(pairs),
         dict(zip(("AMP", "AMO"), np.transpose(scores), strict=True)),

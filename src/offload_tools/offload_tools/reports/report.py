@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import base64
-import collections
 import html
-import io
-from collections.abc import Iterable, Sequence
 
 import numpy as np
-from matplotlib import dates, rc_context
-from matplotlib.figure import Figure
+from matplotlib import rc_context
 
+from grid_planner.compiled import Array
 from offload_core.backend import LOCAL
-from offload_planner.colours import colour_of
-from offload_tools.reports.logged import LogContents, Row, moment
+from offload_planner.decision import MISSION
+from offload_tools.reports import charts
+from offload_tools.reports.logged import LogContents
+from offload_tools.reports.markup import folded, image, ms, paragraph, table, when
 from offload_tools.reports.pictures import paths_figure
 
-_MAX_PATHS, _MAX_ROWS = 150, 30
+_MAX_ROWS, _MAX_FLIGHTS, _MAX_STATES = 30, 50, 200
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto; padding: 0 1rem;
        color: #222; background: #fff }
@@ -28,176 +26,142 @@ th, td { padding: .25rem .8rem; border-bottom: 1px solid #ddd; text-align: left 
 
 def page(log: LogContents) -> str:
     """The report's HTML."""
-    answered = [row for row in log.decisions if row["planned_by"]]
+    decisions, answered = log.decisions, log.decisions[log.decisions["planned_by"] != ""]
     with rc_context({"text.parse_math": False, "axes.formatter.use_mathtext": False}):
         sections = {
+            "Flights": _flights(log.states),
             "Time saved": _time_saved(answered),
-            "Choices": _choices(log.decisions, answered),
-            "The link": _image(_links(log.links), "RTT, loss, speed and MOS over time")
-            if log.links
-            else "",
+            "Choices": _choices(decisions, answered),
+            "The link": _links(log.links),
             "Predicted against actual time": _predictions(answered),
-            "Paths": _paths(log, answered),
-            "Latest requests": _latest(log.decisions),
+            "Paths": _paths(log),
+            "Latest requests": _latest(decisions),
         }
-    body = "".join(
-        f"<h2>{t}</h2>{s or '<p>Nothing was logged for this.</p>'}" for t, s in sections.items()
-    )
-    times = [row["time"] for row in log.decisions]
-    span = f", from {_when(min(times))} to {_when(max(times))} UTC" if times else ""
+    nothing, times = paragraph("Nothing was logged for this."), decisions["time"]
+    body = "".join(f"<h2>{name}</h2>{text or nothing}" for name, text in sections.items())
+    span = f", from {when(times.min())} to {when(times.max())} UTC" if len(times) else ""
+    title = html.escape(f"Offloading report: {log.drone}" if log.drone else "Offloading report")
     return (
-        '<!doctype html><html lang="en"><meta charset="utf-8"><title>Offloading report</title>'
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title>'
         '<meta name="viewport" content="width=device-width"><link rel="icon" href="data:,">'
-        f"<style>{_STYLE}</style><h1>Offloading report</h1>"
-        f"<p>{len(log.decisions):,} requests, of which {len(answered):,} got a path{span}."
+        f"<style>{_STYLE}</style><h1>{title}</h1>"
+        f"<p>{len(decisions):,} requests, of which {len(answered):,} got a path{span}."
         f"</p>{body}</html>"
     )
 
 
-def _when(seconds: float) -> str:
-    return f"{moment(seconds):%Y-%m-%d %H:%M:%S}"
+def _flights(states: Array) -> str:
+    if not len(states):
+        return ""
+    flights = np.split(states, np.flatnonzero(np.diff(states["flight"])) + 1)
+    shown = flights[: -_MAX_FLIGHTS - 1 : -1]
+    count = paragraph(f"The last {len(shown)} of {len(flights):,}, the newest first.")
+    return count + "".join(map(_flight, shown))
 
 
-def _ms(seconds: float | None) -> str:
-    return "" if seconds is None else f"{1e3 * seconds:,.1f}"
+def _flight(states: Array) -> str:
+    began, last = states["time"][0], states[-1]
+    ending = f"{last['state']}: {last['reason']}"
+    if last["state"] not in ("arrived", "failed", "idle"):
+        ending = f"last {ending}; it was replaced, cut off, or is still under way"
+    rows = [(f"{row['time'] - began:.1f}", row["state"], row["reason"]) for row in states]
+    if (hidden := len(rows) - _MAX_STATES) > 0:
+        rows[_MAX_STATES // 2 : -_MAX_STATES // 2] = [("", "", f"{hidden:,} more")]
+    summary = f"{when(began)} UTC, {last['time'] - began:,.0f} s, {ending}"
+    return folded(summary, table(("After, s", "State", "Reason"), rows))
 
 
-def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    def line(tag: str, cells: Sequence[object]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(str(c))}</{tag}>" for c in cells) + "</tr>"
+def _waited(rows: Array) -> float:
+    """The seconds in which any of those requests was under way."""
+    rows = rows[np.argsort(rows["time"] - rows["total_time"])]
+    covered = np.maximum.accumulate(np.append(-np.inf, rows["time"]))
+    return float((covered[1:] - np.maximum(covered[:-1], rows["time"] - rows["total_time"])).sum())
 
-    return (
-        f"<div><table>{line('th', heads)}{''.join(line('td', row) for row in rows)}</table></div>"
+
+def _time_saved(answered: Array) -> str:
+    is_leg, is_remote = answered["policy"] == MISSION, answered["planned_by"] != LOCAL
+    remote = answered[is_remote & ~is_leg]
+    is_known = ~np.isnan(remote["predicted_local_time"])
+    text = (
+        f"The drone waited {_waited(answered):,.2f} s for paths (measured; requests that ran at "
+        f"once count once). {len(remote):,} single requests were offloaded."
     )
-
-
-def _image(figure: Figure, description: str) -> str:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=110, bbox_inches="tight")
-    encoded = base64.b64encode(png.getvalue()).decode()
-    return f'<img alt="{description}" src="data:image/png;base64,{encoded}">'
-
-
-def _by(rows: Sequence[Row], key: str) -> dict[str, list[Row]]:
-    groups = collections.defaultdict(list)
-    for row in rows:
-        groups[str(row[key])].append(row)
-    return groups
-
-
-def _timeline(rows: int) -> Figure:
-    figure = Figure(figsize=(9, 1.3 + 1.5 * rows), layout="constrained")
-    axes = figure.subplots(rows, sharex=True, squeeze=False)[-1, 0]
-    axes.xaxis_date()
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
-    return figure
-
-
-def _days(rows: Sequence[Row]) -> list[float]:
-    return [row["time"] / 86400 for row in rows]
-
-
-def _time_saved(answered: list[Row]) -> str:
-    remote = [row for row in answered if row["planned_by"] != LOCAL]
-    known = [row for row in remote if row["predicted_local_time"] is not None]
-    saved = sum(row["predicted_local_time"] - row["total_time"] for row in known)
-    spent = sum(row["total_time"] for row in answered)
-    text = f"<p>Planning took {spent:,.2f} s (measured). {len(remote):,} requests were offloaded."
-    if known:
+    if is_known.any():
+        saved = np.nansum(remote["predicted_local_time"] - remote["total_time"])
         text += (
-            f" <strong>An estimated {saved:,.2f} s was saved</strong> on {len(known):,} of them. "
+            f" An estimated {saved:,.2f} s was saved on {is_known.sum():,} of them. "
             "The estimate sets their measured time against the time predicted for the drone."
         )
-    if len(known) < len(remote):
+    if not is_known.all():
+        policies = ", ".join(sorted(set(remote["policy"][~is_known])))
         text += (
-            f" For {len(remote) - len(known):,} there is no estimate: only adaptive predicts times."
+            f" For {(~is_known).sum():,} there is no estimate, as they were sent by a policy or "
+            f"action that predicts no times: {policies}."
         )
-    return text + "</p>"
-
-
-def _choices(decisions: list[Row], answered: list[Row]) -> str:
-    if not answered:
-        return ""
-    figure, rows = _timeline(1), []
-    for backend, own in _by(answered, "planned_by").items():
-        times = [row["total_time"] for row in own]
-        figure.axes[0].plot(
-            _days(own), np.multiply(times, 1e3), ".", color=colour_of(backend), label=backend
+    if is_leg.any():
+        text += (
+            f" Missions took {_waited(answered[is_leg]):,.2f} s of that wait. Of their "
+            f"{is_leg.sum():,} legs and other jobs, {(is_leg & is_remote).sum():,} were offloaded."
         )
-        chosen = sum(row["choice"] == backend for row in decisions)
-        rows.append((backend, chosen, len(own), *map(_ms, np.percentile(times, [50, 99]))))
-    figure.axes[0].set(ylabel="time (ms)", yscale="log")
-    figure.axes[0].yaxis.set_major_formatter("{x:g}")
-    figure.axes[0].yaxis.set_minor_formatter("")
-    figure.legend(loc="outside right upper")
-    heads = "Planned by", "Chosen", "Answered", "Median, ms", "p99, ms"
-    return _table(heads, rows) + _image(figure, "Each request's time, by where it was planned")
+    return paragraph(text)
 
 
-def _links(links: list[Row]) -> Figure:
-    labels = {
-        "rtt_ms": "RTT (ms)",
-        "loss_percent": "loss (%)",
-        "speed_mbps": "Mbit/s",
-        "mos": "MOS",
-    }
-    figure = _timeline(len(labels))
-    for server, own in _by(links, "server").items():
-        for axes, (key, label) in zip(figure.axes, labels.items(), strict=True):
-            # RTT and speed are not known while the link is down.
-            values = [
-                r[key] if r["reachable"] or key in ("mos", "loss_percent") else None for r in own
-            ]
-            axes.plot(
-                _days(own), np.array(values, float), ".-", color=colour_of(server), label=server
-            )
-            axes.set_ylabel(label)
-    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right upper")
-    return figure
-
-
-def _predictions(answered: list[Row]) -> str:
-    rows = [row for row in answered if row["predicted_time"] and row["actual_time"]]
-    if not rows:
+def _choices(decisions: Array, answered: Array) -> str:
+    if not len(answered):
         return ""
-    figure = Figure(figsize=(6, 5), layout="constrained")
-    axes = figure.subplots()
-    for backend, own in _by(rows, "planned_by").items():
-        times = 1e3 * np.array([(row["predicted_time"], row["actual_time"]) for row in own])
-        axes.loglog(*times.T, ".", color=colour_of(backend), label=backend)
-    axes.axline((1, 1), (10, 10), color="grey", linewidth=0.8)
-    axes.set(xlabel="predicted (ms, an estimate)", ylabel="actual (ms, measured)")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:g}")
-        axis.set_minor_formatter("")
-    axes.legend()
-    error = np.median([abs(row["predicted_time"] / row["actual_time"] - 1) for row in rows])
-    return f"<p>The median error is {error:.0%}.</p>" + _image(
-        figure, "Predicted against actual time"
+    rows = (
+        (
+            backend,
+            (decisions["choice"] == backend).sum(),
+            len(own),
+            *map(ms, np.percentile(own["total_time"], [50, 99])),
+        )
+        for backend, own in charts.groups(answered, "planned_by")
     )
+    chart = image(charts.times_figure(answered), "Each request's time, by where it was planned")
+    return table(("Planned by", "Chosen", "Answered", "Median, ms", "p99, ms"), rows) + chart
 
 
-def _paths(log: LogContents, answered: list[Row]) -> str:
-    rows = [row for row in answered if row["on_newest_map"]][-_MAX_PATHS:]
-    if log.newest_map is None or not rows:
+def _links(links: Array) -> str:
+    if not len(links):
         return ""
-    paths = [(row["planned_by"], np.frombuffer(row["path"], "<f8").reshape(-1, 2)) for row in rows]
-    picture = _image(paths_figure(log.newest_map, paths), "Paths on the map")
-    return f"<p>The last {len(rows)} paths, on the newest map that was logged.</p>{picture}"
+    chart = image(charts.links_figure(links), "RTT, loss, speed and MOS over time")
+    if "sent" not in (links.dtype.names or ()):
+        return chart
+    rows = (
+        (server, *(f"{np.nansum(own[way]) / 1e6:,.2f}" for way in ("sent", "received")))
+        for server, own in charts.groups(links, "server")
+    )
+    note = paragraph("The data used: maps, requests and probes, with an allowance for headers.")
+    return note + table(("Server", "Sent, MB", "Received, MB"), rows) + chart
 
 
-def _latest(decisions: list[Row]) -> str:
+def _predictions(answered: Array) -> str:
+    rows = answered[(answered["predicted_time"] > 0) & (answered["actual_time"] > 0)]
+    if not len(rows):
+        return ""
+    error = np.median(abs(rows["predicted_time"] / rows["actual_time"] - 1))
+    chart = image(charts.predictions_figure(rows), "Predicted against actual time")
+    return paragraph(f"The median error is {error:.0%}.") + chart
+
+
+def _paths(log: LogContents) -> str:
+    if log.newest_map is None or not log.paths:
+        return ""
+    picture = image(paths_figure(log.newest_map, log.paths), "Paths on the map")
+    count = paragraph(f"The last {len(log.paths)} paths, on the newest map that was logged.")
+    return count + picture
+
+
+def _latest(decisions: Array) -> str:
     heads = "UTC", "Policy", "Choice", "Planned by", "Measured, ms", "Predicted, ms", "Error"
     rows = (
         (
-            _when(r["time"]),
-            r["policy"],
-            r["choice"],
-            r["planned_by"],
-            _ms(r["total_time"]),
-            _ms(r["predicted_time"]),
-            r["error_msg"],
+            when(row["time"]),
+            *(row[key] for key in ("policy", "choice", "planned_by")),
+            *(ms(row[key]) for key in ("total_time", "predicted_time")),
+            row["error_msg"],
         )
-        for r in decisions[: -_MAX_ROWS - 1 : -1]
+        for row in decisions[: -_MAX_ROWS - 1 : -1]
     )
-    return _table(heads, rows) if decisions else ""
+    return table(heads, rows) if len(decisions) else ""
