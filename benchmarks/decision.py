@@ -1,7 +1,7 @@
 """Every policy against an oracle, live, through real nodes and sockets.
 
-Each policy has a drone and a link of its own, to one server with its default settings. A trace moves
-on one second for each request, and holds while the drones take that request one at a time, in a
+Each policy has a drone and a link of its own, to one server with its default settings. A trace
+moves on one second for each request, and holds while the drones take it one at a time, in a
 random order. The oracle takes the quicker of `local` and `cloud`, so its two times are measured
 apart. `adaptive` has learned nothing when each condition begins, and every request is scored.
 """

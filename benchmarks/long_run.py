@@ -1,6 +1,6 @@
 """100,000 requests over ROS, with a map that changes during searches and a link that keeps failing.
 
-The judge shares no code with the planner: its costs are SciPy's, and its clearance is plain geometry.
+The judge shares no code with the planner: it takes SciPy's costs, and plain geometry's clearance.
 """
 
 from __future__ import annotations

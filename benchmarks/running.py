@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import resource
 import statistics
 import subprocess
@@ -74,6 +75,24 @@ def save_image_map(folder: Path, side: int) -> None:
     )
 
 
+def save_campus(file: Path) -> None:
+    """60 lidar scans among generated buildings, taken in by OctoMap itself. 88% stays unknown."""
+    import octomap
+
+    rng, boxes, tree = np.random.default_rng(0), [(-50, -50, -1, 400, 300, 0)], octomap.OcTree(0.2)
+    for x, y in itertools.product(range(10, 280, 40), range(10, 160, 40)):
+        boxes.append((x, y, 0, *(rng.uniform(12, 28, 2) + (x, y)), rng.uniform(6, 22)))
+    rays = beams(np.arange(0, 360, 0.7), np.arange(-30, 60, 1.0))
+    for _ in range(60):
+        eye = np.array([rng.uniform(25, 265), rng.choice([44, 84, 124]) + rng.uniform(-2, 2), 1.5])
+        hit = (metres := ranges(eye, rays, np.array(boxes, float))) < 30
+        noisy = metres[hit] + rng.normal(0, 0.03, hit.sum())
+        tree.insertPointCloud(eye + rays[hit] * noisy[:, None], eye)
+    for corner in ((0.0, 0.0, -0.1), (291.0, 166.0, 21.9)):
+        tree.updateNode(np.array(corner), True)
+    tree.writeBinary(str(file))
+
+
 def save_log(bench: Bench, folder: Path, requests: int) -> None:
     settings = PlannerSettings(), LinkSettings(), DecisionSettings(state_dir=str(folder))
     system = bench.own(Assembly(*settings).with_map(load_map(bench.data / WAREHOUSE)))
@@ -112,6 +131,10 @@ def commands(bench: Bench) -> Rows:
         yield "`plan`", f"{side:,}² cells", *run(words, repeats=1)
     words = f"plan {bench.data}/voxel/DA1.3dmap --start 1 1 1 --goal 380 300 500"
     yield "`plan`", "62 million voxels", *run(words, repeats=1)
+    save_campus(folder / "campus.bt")
+    words = "plan campus.bt --start 241.1 113.7 3.7 --goal"
+    yield "`plan`", "An OctoMap of 134 million voxels", *run(f"{words} 241.1 114.7 3.7")
+    yield "`plan`", "The same, for 250 m", *run(f"{words} 64.7 30.7 7.1", repeats=1)
     yield "`certs`", "A new fleet", *run("certs f --server a --drone b", repeats=1)
     drones = " ".join(f"--drone d{number}" for number in range(100))
     yield "`certs`", "100 more drones", *run(f"certs f {drones}", repeats=1)
@@ -120,11 +143,8 @@ def commands(bench: Bench) -> Rows:
     yield "`calibrate`", "200 requests", *run(words, repeats=1)
     for requests in (10_000, 100_000):
         save_log(bench, log := scratch(bench), requests)
-        yield (
-            "`report --csv`",
-            f"{requests:,} requests",
-            *run(f"report {log} --csv r.csv", repeats=1),
-        )
+        yield "`report`", f"{requests:,} requests", *run(f"report {log}")
+        yield "`report --csv`", "The same", *run(f"report {log} --csv r.csv", repeats=1)
     for command in ("serve", "router"):
         with serving(f"{command} --listen 127.0.0.1:{free_port()}") as (pid, seconds):
             yield f"`{command}`", "Until ready", seconds, status_of(pid, "VmHWM") / 1024

@@ -18,7 +18,7 @@ from PIL import Image
 
 from grid_planner.compiled import Array
 from grid_planner.errors import InvalidMap, UnreadableMap
-from grid_planner.maps import voxel_files
+from grid_planner.maps import octomaps, voxel_files
 from grid_planner.maps.grid import MAX_CELLS, UNKNOWN, Grid, check_size
 from grid_planner.sites.site_files import read_site
 
@@ -54,7 +54,7 @@ def load_map(
         ".yml": _read_map_server,
         ".map": _read_moving_ai,
         ".3dmap": voxel_files.read_moving_ai,
-        ".bt": voxel_files.read_octomap,
+        ".bt": octomaps.read_octomap,
         ".site": read_site,
     } | {name: partial(read, resolution=resolution, origin=origin) for name, read in placed.items()}
     try:

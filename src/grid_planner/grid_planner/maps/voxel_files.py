@@ -1,11 +1,10 @@
-"""Reads voxel maps: OctoMap trees, Moving AI `.3dmap`, point clouds and NumPy arrays."""
+"""Reads voxel maps: Moving AI `.3dmap`, point clouds and NumPy arrays."""
 
 from __future__ import annotations
 
 import itertools
 import re
 import struct
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,12 +12,9 @@ import numpy as np
 
 from grid_planner.compiled import Array
 from grid_planner.errors import InvalidMap
-from grid_planner.maps.grid import OCCUPIED, UNKNOWN, Grid, check_size
+from grid_planner.maps.grid import OCCUPIED, Grid, check_size
 
-LARGEST_TREE_BYTES = 64 << 20
-_FIRST_LINE = "# Octomap OcTree binary file"
 _CLOUD_RESOLUTION, _EASY_VOXELS = 0.25, 50_000_000  # metres, unless that makes more than these
-_TREE_DEPTH, _HAS_CHILDREN = 16, 3
 
 
 def read_numpy(file: Path, resolution: float, origin: Sequence[float]) -> Grid:
@@ -78,77 +74,6 @@ def read_moving_ai(file: Path) -> Grid:
     cells = np.zeros(sides[::-1], np.int8)
     cells[tuple(blocked.T[::-1])] = OCCUPIED
     return Grid(cells, 1.0)
-
-
-def read_octomap(file: Path) -> Grid:
-    """The map in an OctoMap `.bt` file."""
-    with file.open("rb") as stream:
-        header, _, data = stream.read(LARGEST_TREE_BYTES + 4096).partition(b"\ndata\n")
-    resolution = re.search(rb"^res (\S+)", header, re.MULTILINE)
-    if not header.startswith(_FIRST_LINE.encode()) or resolution is None:
-        raise InvalidMap("expected an OctoMap binary tree")
-    return grid_of_tree(data, float(resolution[1]))
-
-
-def grid_of_tree(data: bytes, resolution: float) -> Grid:
-    """The map in an OctoMap's binary stream.
-
-    Pruned leaves are filled in, and unseen space is unknown.
-    """
-    import octomap  # late, as few need it
-
-    if not 1e-6 <= resolution <= 1e6:
-        raise InvalidMap(f"the tree's resolution is {resolution}")
-    header = f"{_FIRST_LINE}\nid OcTree\nsize {_count_nodes(data)}\nres {resolution!r}\ndata\n"
-    tree = octomap.OcTree(resolution)
-    # The binding reads only files. This one is in memory, so that a full disk does not matter.
-    with tempfile.NamedTemporaryFile(suffix=".bt", dir="/dev/shm") as file:
-        file.write(header.encode() + data)
-        file.flush()
-        tree.readBinary(file.name)
-    least, most = (
-        np.rint(corner / resolution).astype(int)
-        for corner in (tree.getMetricMin(), tree.getMetricMax())
-    )
-    check_size(*(most - least).tolist())
-    leaves = np.array(
-        [(n.getX(), n.getY(), n.getZ(), n.getSize(), n.getValue()) for n in tree.begin_leafs()]
-    )
-    sides = np.rint(leaves[:, 3] / resolution).astype(int)
-    corners = np.rint(leaves[:, :3] / resolution - sides[:, None] / 2).astype(int) - least
-    values = np.where(leaves[:, 4] >= tree.getOccupancyThresLog(), OCCUPIED, 0)
-
-    cells = np.full((most - least)[::-1], UNKNOWN, np.int8)
-    for side in np.unique(sides):
-        x, y, z = corners[sides == side].T
-        cubes = np.lib.stride_tricks.sliding_window_view(cells, (side,) * 3, writeable=True)
-        cubes[z, y, x] = values[sides == side, None, None, None]
-    return Grid(cells, resolution, (least * resolution).tolist())
-
-
-def _count_nodes(data: bytes) -> int:
-    """OctoMap itself reads on past the end of a damaged stream, so check its shape first.
-
-    Each inner node is two bytes, with two bits for each child, and its inner children follow it.
-    """
-    if len(data) > LARGEST_TREE_BYTES:
-        raise InvalidMap(f"the tree is past the limit of {LARGEST_TREE_BYTES >> 20} MB")
-    children = (
-        np.frombuffer(data[: len(data) // 2 * 2], "<u2")[:, None]
-        >> np.arange(0, 16, 2, dtype=np.uint16)
-        & 3
-    )
-    unread = [1]  # at each depth
-    for inner in (children == _HAS_CHILDREN).sum(axis=1).tolist():
-        if not 0 < len(unread) <= _TREE_DEPTH:
-            raise InvalidMap("the tree is damaged")
-        unread[-1] -= 1
-        unread.append(inner)
-        while unread and unread[-1] == 0:
-            unread.pop()
-    if unread:
-        raise InvalidMap("the tree is empty or cut short")
-    return int(np.count_nonzero(children)) + 1
 
 
 def grid_of_points(points: Array, bounds: Sequence[float], size: float) -> Grid:

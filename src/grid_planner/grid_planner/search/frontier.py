@@ -11,6 +11,7 @@ records read, unsigned, as huge.
 from __future__ import annotations
 
 import math
+import mmap
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ UNREACHED = 1 << 56
 BUCKETS = 1 << 13
 BATCH = 24
 NONE = -1
+_SPARSE_CELLS = 32_000_000
 JUMP_OVERSHOOT = 512  # a jump is never this many moves longer than REACH
 
 (
@@ -83,6 +85,13 @@ class Frontier(NamedTuple):
     entries: Array  # pairs of (position, next entry); a position is row << ROW_SHIFT | x
     batch: Array  # positions being expanded, then the positions that they improved
     registers: Array
+
+
+def zeroed_records(cells: int) -> Array:
+    """The system provides only the pages that are used. NumPy's huge ones would waste most."""
+    if cells < _SPARSE_CELLS:
+        return np.zeros(cells, np.int64)
+    return np.frombuffer(mmap.mmap(-1, 8 * cells, mmap.MAP_PRIVATE), np.int64)
 
 
 def blank(records: Array) -> Frontier:

@@ -44,7 +44,7 @@ class TwoWaySearch:
     ) -> tuple[Array, float] | None:
         """Start afresh, and return the best path's corners and its cost in cells, if any."""
         if self._backward is None:
-            blank = f.blank(np.zeros(len(forward.records), np.int64))
+            blank = f.blank(f.zeroed_records(len(forward.records)))
             self._backward = blank._replace(terrain=forward.terrain, weights=forward.weights)
         self._backward.registers[_SHARED] = forward.registers[_SHARED]
         sides, earlier = [forward, self._backward], int(forward.registers[f.EXPANSIONS])

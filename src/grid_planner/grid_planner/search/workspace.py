@@ -46,8 +46,7 @@ class Workspace:
         self.plane = 0 if grid.flat else grid.height + 2
         self._terrain = self._bordered.reshape(-1, self.stride)
         tiles = grid.layer.stamps
-        # The system only provides the pages of the records that are used.
-        self.frontier = f.blank(np.zeros(self._terrain.size, np.int64))._replace(
+        self.frontier = f.blank(f.zeroed_records(self._terrain.size))._replace(
             terrain=self._terrain.ravel(), weights=half_weights(*self._prices)
         )
         registers = self.frontier.registers

@@ -15,7 +15,7 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Float64, String
 
 from grid_planner import Grid, InvalidMap, Site, load_map
-from grid_planner.maps import voxel_files
+from grid_planner.maps import octomaps, voxel_files
 from grid_planner.warming import warm_up_sites
 from map_monitor.keeper import MapKeeper
 from map_monitor.settings import MapSettings
@@ -125,7 +125,7 @@ class MapListener:
 def _grid_of_octomap(message: Any) -> Grid:
     if not message.binary:
         raise InvalidMap("an OctoMap must be binary, as octomap_server's `octomap_binary` is")
-    return voxel_files.grid_of_tree(bytes(message.data), message.resolution)
+    return octomaps.grid_of_tree(bytes(message.data), message.resolution)
 
 
 class MapMonitor:

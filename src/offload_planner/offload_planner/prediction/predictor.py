@@ -83,7 +83,7 @@ class Predictor:
         self._saved, self._unsaved = time.monotonic(), False
 
     def pace(self, backend: str) -> Pace:
-        """A backend's pace. A server never yet seen is taken to be a usual one, or as the drone is."""
+        """A backend's pace. A new server is taken as usual, and no slower than the drone."""
         paces = self._learned.paces
         return paces.get(backend) or Pace(min(paces[LOCAL].level, _USUAL_SERVER))
 

@@ -83,7 +83,7 @@ def _costs(results: Results, data: model.Dataset) -> None:
     pieces, places = np.concatenate(data.sizes), np.concatenate(data.places)
     shares = np.bincount(places, pieces, 3) / pieces.sum()
     results.say(
-        "Of all the megabytes, {:.0%} stay local, {:.0%} go to the edge and {:.0%} to the cloud.".format(
+        "Of the data, {:.0%} stays local, {:.0%} goes to the edge and {:.0%} to the cloud.".format(
             *shares
         )
     )

@@ -13,8 +13,8 @@ from offload_planner.missions.partitions import partitions
 
 LOCAL, EDGE, CLOUD = range(3)
 MAX_PARTS = 4
-SIZES_MB = np.arange(100, 2001, 100)
-RESOLUTIONS_MB = (100, 200, 400)
+SIZES_MB = np.append(np.arange(100, 1200, 50), np.arange(1200, 2001, 100))
+RESOLUTIONS_MB = (50, 100, 200)
 
 CYCLES_A_MB = 4e8
 CAPACITANCE = 1e-27  # joules a cycle is this × frequency²
@@ -22,8 +22,8 @@ CUT_SECONDS, CUT_JOULES = 5.0, 0.5
 SEND_WATTS, RECEIVE_WATTS = 0.5, 0.2
 SUBCARRIER_HZ, NOISE_WATTS_A_HZ = 180e3, 4e-21
 BIT_ERROR_RATE, BASE_STATION_WATTS = 1e-3, 20.0
-EDGE_HZ, EDGE_MB_A_CORE, MAX_EDGE_CORES, MAX_SUBCARRIERS = 5e9, 600.0, 4, 256
-ROUTER_BITS_A_SECOND, BACKHAUL_BITS_A_SECOND, CLOUD_DELAY = 54e6, 30e6, 0.2
+EDGE_HZ, EDGE_MB_A_CORE, MAX_EDGE_CORES, MAX_SUBCARRIERS = 5e9, 400.0, 4, 100
+ROUTER_BITS_A_SECOND, BACKHAUL_BITS_A_SECOND, CLOUD_DELAY = 144e6, 20e6, 0.2
 LIGHT_SPEED, MOVEMENT_METRES = 3e8, 100.0
 # A cost of 1 is the largest task on a 0.5 GHz processor, with latency and energy weighed equally.
 A_SECOND = 0.5 / (2000 * CYCLES_A_MB / 5e8)
@@ -127,8 +127,8 @@ def dataset(count: int, seed: int) -> Dataset:
         rng.choice(SIZES_MB, count),
         rng.integers(0, 2, count),
         rng.uniform(1e8, 1e9, count),
-        rng.uniform(20, 35_000, count),
-        rng.integers(1, MAX_SUBCARRIERS + 1, count),
+        np.exp(rng.uniform(math.log(20), math.log(35_000), count)),
+        rng.integers(MAX_SUBCARRIERS // 2, MAX_SUBCARRIERS + 1, count),
         rng.integers(0, MAX_EDGE_CORES + 1, count),
         rng.choice(RESOLUTIONS_MB, count),
     )
