@@ -32,6 +32,7 @@ from offload_planner.settings import DecisionSettings
 from offload_tools.emulation import generated
 from offload_tools.emulation.client import Client
 from offload_tools.emulation.server_process import free_port
+from simulated import beams, ranges
 
 OFFLOAD = [sys.executable, "-m", "offload_tools"]
 WAREHOUSE = "rosmaps/nav2_warehouse/warehouse.yaml"
@@ -81,7 +82,7 @@ def save_campus(file: Path) -> None:
 
     rng, boxes, tree = np.random.default_rng(0), [(-50, -50, -1, 400, 300, 0)], octomap.OcTree(0.2)
     for x, y in itertools.product(range(10, 280, 40), range(10, 160, 40)):
-        boxes.append((x, y, 0, *(rng.uniform(12, 28, 2) + (x, y)), rng.uniform(6, 22)))
+        boxes.append((x, y, 0, *np.add((x, y), rng.uniform(12, 28, 2)), rng.uniform(6, 22)))
     rays = beams(np.arange(0, 360, 0.7), np.arange(-30, 60, 1.0))
     for _ in range(60):
         eye = np.array([rng.uniform(25, 265), rng.choice([44, 84, 124]) + rng.uniform(-2, 2), 1.5])
@@ -101,7 +102,7 @@ def save_log(bench: Bench, folder: Path, requests: int) -> None:
     for ends in generated.random_requests(system.maps.current().planner, 100, 7):
         system.dispatcher.run(Request(PathJob(*ends), time.monotonic() + 60))
     system.executor.close()
-    with contextlib.closing(DecisionLog(folder, 64, list, "drone")) as log:
+    with contextlib.closing(DecisionLog(folder, 128, list, "drone")) as log:
         for _ in range(requests // 100):
             log.write(decisions)
 
