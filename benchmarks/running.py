@@ -10,14 +10,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from offload_interfaces.action import PlanMission
+from offload_interfaces.msg import Waypoint
 from PIL import Image
+from std_srvs.srv import Trigger
+from trajectory_msgs.msg import MultiDOFJointTrajectory
 
 from bench import Bench, Rows, run_parts
 from cloud_bridge.settings import LinkSettings
@@ -32,7 +35,9 @@ from offload_planner.settings import DecisionSettings
 from offload_tools.emulation import generated
 from offload_tools.emulation.client import Client
 from offload_tools.emulation.server_process import free_port
+from ros_support import Pilot
 from simulated import beams, ranges
+from support import save_map
 
 OFFLOAD = [sys.executable, "-m", "offload_tools"]
 WAREHOUSE = "rosmaps/nav2_warehouse/warehouse.yaml"
@@ -119,6 +124,7 @@ def commands(bench: Bench) -> Rows:
     yield "`plan`", "The warehouse", *run(across)
     yield "`plan --cloud`", "The same", *run(f"{across} --cloud {server}")
     yield "`plan --png`", "The same", *run(f"{across} --png a.png")
+    yield "`plan --trajectory`", "The same", *run(f"{across} --json --trajectory t.csv")
     for count in (1000, 10_000):
         np.savetxt(folder / "m.csv", survey(count), delimiter=",")
         yield (
@@ -126,6 +132,8 @@ def commands(bench: Bench) -> Rows:
             f"{count:,} waypoints",
             *run(f"plan {warehouse} --waypoints m.csv", repeats=1),
         )
+    words = f"plan {warehouse} --waypoints m.csv --trajectory t.csv"
+    yield "`plan --trajectory`", "The same", *run(words, repeats=1)
     for side in (1600, 5060, 16_000):
         save_image_map(folder, side)
         words = f"plan m.yaml --start 1 1 --goal {side / 10 - 2} 1"
@@ -207,5 +215,55 @@ def drone(bench: Bench) -> Rows:
         yield "After all that", f"{status_of(pid, 'VmHWM') / 1024:.0f} MB at its peak"
 
 
+def flying(bench: Bench) -> Rows:
+    """Medians of five, from a call to the first sign of it at a client. The way is 30 m or more."""
+    calls = "`goal_pose`", "`navigate`", "with 10,000 waypoints", "`pause`", "`resume`", "`stop`"
+    yield "Map", *calls
+    for side in (500, 4000):
+        with Bench(bench.data) as own:
+            grid, pilot = generated.city(side, 7), own.own(Pilot())
+            ends = generated.random_requests(Planner(grid), 1, 7, near=0.06 * side)[0]
+            pilot.position, goal = ((*end, 1.5) for end in ends)
+            pilot.start("--map", save_map(grid, scratch(own)), roles=("all", "follower"))
+            yield (
+                f"{side}²",
+                *map(float, np.median([_calls(pilot, goal) for _ in range(5)], axis=0)),
+            )
+
+
+def _calls(pilot: Pilot, goal: tuple[float, ...]) -> list[float]:
+    """The drone does not obey, so each flight starts from the same place."""
+    paths = pilot.listen(MultiDOFJointTrajectory, "trajectory", 1)
+    names = "pause", "resume", "stop"
+    clients = {name: pilot.node.create_client(Trigger, name) for name in names}
+    assert all(client.wait_for_service(30) for client in clients.values())
+    many = [Waypoint(pose=messages.pose_stamped(at, "map")) for at in (goal, pilot.position)] * 5000
+
+    def until(state: str, call: Callable[[], object]) -> float:
+        time.sleep(0.2)
+        paths.clear()
+        began = time.perf_counter()
+        call()
+        while not (pilot.is_in(state) and (state != "flying" or any(p.points for p in paths))):
+            assert time.perf_counter() - began < 30, pilot.states[-1]
+            time.sleep(0.0005)
+        return 1e3 * (time.perf_counter() - began)
+
+    def service(name: str, state: str) -> float:
+        return until(state, lambda: clients[name].call_async(Trigger.Request()))
+
+    times = []
+    for call in (partial(pilot.fly_to, goal), partial(pilot.navigate, goal)):
+        times.append(until("flying", call))
+        service("stop", "idle")
+    times.append(until("flying", partial(pilot.navigate, *many)))
+    return [
+        *times,
+        service("pause", "paused"),
+        service("resume", "flying"),
+        service("stop", "idle"),
+    ]
+
+
 if __name__ == "__main__":
-    run_parts("running", __doc__, commands, refusals, drone)
+    run_parts("running", __doc__, commands, refusals, drone, flying)

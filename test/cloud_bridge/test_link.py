@@ -10,6 +10,7 @@ import pytest
 
 from cloud_bridge import changes, job_messages, sessions, wire
 from cloud_bridge.address import Address
+from cloud_bridge.server import drones
 from cloud_bridge.server import server as serving
 from cloud_bridge.settings import LinkSettings, ServerSettings
 from grid_planner import Cancelled, Planner
@@ -94,7 +95,7 @@ def test_a_server_says_when_it_lacks_the_version_and_survives_nonsense(own, serv
 
 
 def test_a_drone_past_the_rate_limit_is_refused(own, here, monkeypatch):
-    monkeypatch.setattr(serving, "MESSAGES_A_SECOND", 3)
+    monkeypatch.setattr(drones, "MESSAGES_A_SECOND", 3)
     session = own(sessions.dial(Address.parse(here.address), None))
     assert CODES[Refused] in [query(session, "plan", b"").code for _ in range(20)]
 

@@ -126,7 +126,7 @@ def test_handshakes_that_fail_say_why(own, fleet_folder, tmp_path, monkeypatch):
     # Trusting the server is not enough: it must trust the drone too.
     shutil.copy(fleet_folder / "ca.pem", stranger)
     with pytest.raises(ServerUnreachable, match="certificate"):
-        sessions.dial(Address.parse(address), Credentials(stranger, None))
+        sessions.dial(Address.parse(address), Credentials(stranger, None, None))
 
     # Last, since a handshake that is given up early holds up the server's next ones.
     monkeypatch.setattr(sessions, "_QUIC_SECONDS", 2.0)
@@ -149,7 +149,10 @@ def test_doctor_names_each_fault(own, fleet_folder, server, monkeypatch, capsys,
     done = offload("doctor", "--certs", fleet_folder / "old", "--map", "gone.yaml")
     assert done.returncode == 1
     assert "expired on" in done.stdout and "gone.yaml: No such file" in done.stdout
-    assert offload("doctor", "--cloud", server.address).returncode == 0
+    assert "ms away; version " in offload("doctor", "--cloud", server.address).stdout
+    Authority(fleet_folder).add("drone", "soon", days=9)
+    done = offload("doctor", "--certs", fleet_folder / "soon")
+    assert (done.returncode, "WARNING: its certificate expires" in done.stdout) == (0, True)
     monkeypatch.setattr(wire, "VERSION", 3)
     caplog.set_level("WARNING", "cloud_bridge")  # which puts back the level that doctor sets
     assert cli._run(["doctor", "--cloud", server.address]) == 1

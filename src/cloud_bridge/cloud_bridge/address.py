@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ipaddress
 import re
+import socket
 from typing import NamedTuple
 
 from grid_planner import InvalidSetting
+from offload_core.codes import ServerUnreachable
 
 DEFAULT_LISTEN = "127.0.0.1:7447"
 _FORM = re.compile(
@@ -36,18 +38,34 @@ class Address(NamedTuple):
         return f"{'tls/' if self.over_tcp else ''}{self.host}:{self.port}"
 
     @property
+    def bare_host(self) -> str:
+        """The host, without the brackets of an IPv6 address."""
+        return self.host.strip("[]")
+
+    def resolved(self) -> list[Address]:
+        """One for each of the host's IP addresses. Raises `ServerUnreachable` if it has none."""
+        try:
+            found = socket.getaddrinfo(self.bare_host, self.port, type=socket.SOCK_DGRAM)
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", error)
+            raise ServerUnreachable(f"the name {self.host} does not resolve: {cause}") from None
+        hosts = dict.fromkeys(str(each[4][0]) for each in found)
+        return [self._replace(host=f"[{host}]" if ":" in host else host) for host in hosts]
+
+    @property
     def is_loopback(self) -> bool:
         """Whether the host is a loopback IP address. A name never counts as one."""
         try:
-            return ipaddress.ip_address(self.host.strip("[]")).is_loopback
+            return ipaddress.ip_address(self.bare_host).is_loopback
         except ValueError:
             return False
 
     def endpoint(self, *, certified: bool, dialling: bool) -> str:
         """The address as a Zenoh endpoint."""
-        where = f"{self.host}:{self.port}"
+        # Zenoh takes all before the last colon as the name to verify, brackets included.
+        where = f"{self.bare_host if dialling else self.host}:{self.port}"
         if not certified and (self.over_tcp or not self.is_loopback):
-            host = "HOST" if self.host in ("0.0.0.0", "[::]") else self.host.strip("[]")
+            host = "HOST" if self.host in ("0.0.0.0", "[::]") else self.bare_host
             raise InvalidSetting(
                 f"{self} needs certificates: only QUIC on loopback works without. Make them with "
                 f"`offload certs fleet --server {host} --drone drone1`, then give the server "

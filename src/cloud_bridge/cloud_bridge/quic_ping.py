@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import secrets
+import selectors
 import socket
+import time
+from collections.abc import Iterable, Sequence
 
 from cloud_bridge.address import Address
 
@@ -14,22 +17,37 @@ _PACKET_BYTES = 1200  # it need not answer less
 _WAITS = (0.4, 2.0)  # seconds after each try
 
 
-def quic_ping(address: Address) -> bool:
-    """Find out whether a QUIC server listens at an address, without a handshake.
+def quic_ping(addresses: Sequence[Address]) -> Address | None:
+    """The first of those IP addresses to show that a QUIC server listens there.
 
     Blocks for up to a few seconds.
     """
     packet = _UNKNOWN_VERSION + b"".join(b"\x08" + secrets.token_bytes(8) for _ in range(2))
-    with contextlib.suppress(OSError, UnicodeError):
-        host = address.host.strip("[]")
-        family, kind, _, _, where = socket.getaddrinfo(host, address.port, type=socket.SOCK_DGRAM)[
-            0
-        ]
-        with socket.socket(family, kind) as door:
-            door.connect(where)
-            for seconds in _WAITS:
-                door.settimeout(seconds)
-                door.send(packet.ljust(_PACKET_BYTES, b"\0"))
-                with contextlib.suppress(TimeoutError):
-                    return bool(door.recv(_PACKET_BYTES))
-    return False
+    with contextlib.ExitStack() as stack:
+        doors: dict[socket.socket, Address] = {}
+        for address in addresses:
+            with contextlib.suppress(OSError):  # as on a machine with no IPv6
+                family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+                door = stack.enter_context(socket.socket(family, socket.SOCK_DGRAM))
+                door.connect((address.bare_host, address.port))
+                doors[door] = address
+        for seconds in _WAITS:
+            deadline = time.monotonic() + seconds
+            for door in doors:
+                with contextlib.suppress(OSError):
+                    door.send(packet.ljust(_PACKET_BYTES, b"\0"))
+            while doors and (heard := _first_readable(doors, deadline)):
+                try:
+                    heard.recv(_PACKET_BYTES)
+                    return doors[heard]
+                except OSError:  # the port is closed
+                    del doors[heard]
+    return None
+
+
+def _first_readable(doors: Iterable[socket.socket], deadline: float) -> socket.socket | None:
+    with selectors.DefaultSelector() as selector:
+        for door in doors:
+            selector.register(door, selectors.EVENT_READ, door)
+        ready = selector.select(max(deadline - time.monotonic(), 0))
+    return ready[0][0].data if ready else None

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
+import socket
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,6 +34,7 @@ PROBING: dict[str, Any] = {
 }
 MAX_SESSIONS = 1000
 _QUIC_SECONDS, _TCP_SECONDS = 30.0, 10.0
+_QUERIES: tuple[wire.Verb, ...] = ("plan", "map", "status")
 _PUTS: tuple[wire.Verb, ...] = ("probe", "train", "cancel")
 
 
@@ -63,14 +66,29 @@ def listen(
         raise InvalidSetting(f"cannot listen on {where}: {_cause(error)}") from None
 
 
-def ping(address: Address) -> None:
-    """Raise `ServerUnreachable` unless a handshake with that address is worth starting."""
-    if not address.over_tcp and not quic_ping(address):
+def ping(address: Address) -> Address:
+    """What to dial for that address. Raises `ServerUnreachable` unless a handshake is worthwhile.
+
+    Zenoh tries only a name's first IP address, so if another answers, that is what to dial.
+    """
+    candidates = address.resolved()
+    found = _first_to_accept(candidates) if address.over_tcp else quic_ping(candidates)
+    if found is None:
         raise ServerUnreachable(no_answer(address))
+    return address if found == candidates[0] else found
+
+
+def _first_to_accept(candidates: Sequence[Address]) -> Address | None:
+    if len(candidates) == 1:
+        return candidates[0]
+    for each in candidates:
+        with contextlib.suppress(OSError), socket.create_connection((each.bare_host, each.port), 2):
+            return each
+    return None
 
 
 def dial(
-    address: Address, credentials: Credentials | None, *, pinged: bool = False
+    address: Address, credentials: Credentials | None, pinged: Address | None = None
 ) -> zenoh.Session:
     """Open a session to a server. Blocks, and raises `ServerUnreachable` with the cause.
 
@@ -78,17 +96,28 @@ def dial(
     that gave up sooner would pile up dead behind it, and then no drone would connect again. So a
     handshake only starts once a `ping` is answered, and is kept alive as long as the server waits.
     """
-    if not pinged:
-        ping(address)
+    address.endpoint(certified=bool(credentials), dialling=True)  # raises if it needs them
+    target = pinged or ping(address)
     heap.trim()
     began = time.monotonic()
     try:
-        return _open(_dialling(address, credentials, "client"))
+        session = _open(_dialling(address, target, credentials, "client"))
     except zenoh.ZError:
         silent = time.monotonic() - began > 0.9 * _handshake_seconds(address)
-    raise ServerUnreachable(
-        no_answer(address) if silent else _why_dialling_fails(address, credentials)
-    )
+        cause = no_answer(address) if silent else _why_dialling_fails(address, target, credentials)
+        raise ServerUnreachable(cause) from None
+    if credentials and target != address and not _is_certified_for(session, address, credentials):
+        session.close()
+        raise ServerUnreachable(f"{address} did not show a certificate for that host name")
+    return session
+
+
+def _is_certified_for(session: zenoh.Session, address: Address, credentials: Credentials) -> bool:
+    """Zenoh has checked all but the name, and tells only whose certificate it was."""
+    holders = {link.auth_identifier for link in session.info.links()}
+    replies = session.get(wire.CERTIFICATE_KEY, timeout=_TCP_SECONDS)
+    shown = (each.ok.payload.to_bytes() for each in replies if each.ok)
+    return any({credentials.holder_for(address.host, pem)} == holders - {None} for pem in shown)
 
 
 def _handshake_seconds(address: Address) -> float:
@@ -96,10 +125,10 @@ def _handshake_seconds(address: Address) -> float:
     return _TCP_SECONDS if address.over_tcp else _QUIC_SECONDS
 
 
-def _why_dialling_fails(address: Address, credentials: Credentials | None) -> str:
+def _why_dialling_fails(address: Address, target: Address, credentials: Credentials | None) -> str:
     """Zenoh tells the cause only to a peer, so dial once as that."""
     try:
-        _open(_dialling(address, credentials, "peer")).close()
+        _open(_dialling(address, target, credentials, "peer")).close()
     except zenoh.ZError as error:
         cause = _cause(error)
         for pattern, meaning in _MEANINGS:
@@ -141,10 +170,14 @@ def _open(config: dict[str, Any]) -> zenoh.Session:
     return zenoh.open(zenoh.Config.from_json5(json.dumps(config)))
 
 
-def _dialling(address: Address, credentials: Credentials | None, mode: str) -> dict[str, Any]:
+def _dialling(
+    address: Address, target: Address, credentials: Credentials | None, mode: str
+) -> dict[str, Any]:
     config = _common(credentials, "connect")
     config["transport"]["unicast"] = {"open_timeout": round(_handshake_seconds(address) * 1000)}
-    endpoint = address.endpoint(certified=bool(credentials), dialling=True)
+    endpoint = target.endpoint(certified=bool(credentials), dialling=True)
+    if credentials:
+        config["transport"]["link"]["tls"]["verify_name_on_connect"] = target == address
     return config | {
         "mode": mode,
         "listen": {"endpoints": []},
@@ -187,10 +220,18 @@ def _size_limit() -> dict[str, Any]:
 
 def _permissions(member: Member) -> list[tuple[str, list[str], list[str]]]:
     """What it may send (ingress) and be sent (egress), and on which keys."""
-    everyone = [f"{wire.PRESENCE}/**"]
+    everyone, certificate = [f"{wire.PRESENCE}/**"], [wire.CERTIFICATE_KEY]
+    common = [
+        ("ingress", ["query"], certificate),
+        ("egress", ["reply", "declare_queryable"], certificate),
+    ]
     if member.role == "server":
         drones = [wire.key("*", "*", "*")]
+        status = ["query", "reply", "declare_queryable"], [wire.status_key("*")]
         return [
+            *common,
+            ("ingress", *status),
+            ("egress", *status),
             ("ingress", ["declare_queryable", "declare_subscriber", "reply"], drones),
             ("ingress", ["put"], [wire.key("*", "*", "echo")]),
             ("ingress", ["liveliness_token"], everyone),
@@ -199,7 +240,8 @@ def _permissions(member: Member) -> list[tuple[str, list[str], list[str]]]:
     name = member.name
     echoes = [wire.key(name, "*", "echo")]
     return [
-        ("ingress", ["query"], [wire.key(name, "*", "plan"), wire.key(name, "*", "map")]),
+        *common,
+        ("ingress", ["query"], [wire.key(name, "*", verb) for verb in _QUERIES]),
         ("ingress", ["put"], [wire.key(name, "*", verb) for verb in _PUTS]),
         ("ingress", ["declare_subscriber"], echoes),
         ("ingress", ["declare_liveliness_subscriber", "liveliness_query"], everyone),

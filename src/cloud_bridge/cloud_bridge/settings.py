@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from grid_planner.settings import Settings, about
 
@@ -33,6 +33,10 @@ class ServerSettings(Settings, frozen=True):
     prepare: Annotated[bool, about("Prepare maps that are large or much used")] = True
     cache: Annotated[str, about("Keeps prepared tables; by default under $XDG_CACHE_HOME")] = ""
     cache_size: Annotated[int, about("The most to keep there; 0 is none", "MB", 0, 10**8)] = 10_000
+    metrics: Annotated[str, about("Serve Prometheus's metrics on this HOST:PORT")] = ""
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], about("`debug` adds a line for each job")
+    ] = "info"
 
     def cache_folder(self) -> Path:
         """Where prepared tables are kept."""

@@ -23,8 +23,9 @@ TRAIN_REPORTS = 3  # echoes that tell of it, as some are lost
 
 # Names go into Zenoh keys, file names and ROS topics, so they hold nothing special there.
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
-Verb = Literal["plan", "map", "cancel", "probe", "train", "echo"]
+Verb = Literal["plan", "map", "cancel", "probe", "train", "echo", "status"]
 PRESENCE = "offload/servers"
+CERTIFICATE_KEY = "offload/certificate"  # where whoever listens shows its own
 
 MapHash = Annotated[bytes, Meta(min_length=HASH_BYTES, max_length=HASH_BYTES)]
 Count = Annotated[int, Meta(ge=0, le=LARGEST_COUNT)]
@@ -51,6 +52,11 @@ def key(drone: str, server: str, verb: Verb | Literal["*"]) -> str:
     Everything of one drone is under its own name, which is what access control goes by.
     """
     return f"offload/d/{drone}/{server}/{verb}"
+
+
+def status_key(server: str) -> str:
+    """The key of a server's whole status, which no drone may ask for."""
+    return f"offload/status/{server}"
 
 
 def drone_of(key_text: str) -> str:

@@ -92,6 +92,11 @@ class WorkQueue:
         """How many more jobs would start at once."""
         return max(self.workers - len(self._running) - self._queued, 0)
 
+    @property
+    def load(self) -> tuple[int, int]:
+        """How many jobs are running, and how many are waiting."""
+        return len(self._running), self._queued
+
     def load_for(self, owner: str) -> tuple[float, int]:
         """Seconds that its next job would wait for others', and the workers they leave free."""
         with self._changed:

@@ -37,6 +37,18 @@ def run_and_exit(name: str, job: Callable[[], int | None]) -> NoReturn:
         os._exit(status)
 
 
+def log_as_a_service(level: str) -> None:
+    """Give each line its time and its level, and leave out those under that level."""
+    form, dates = "%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"
+    logging.basicConfig(
+        level=max(getattr(logging, level.upper()), logging.INFO),
+        format=form,
+        datefmt=dates,
+        force=True,
+    )
+    logging.getLogger("cloud_bridge").setLevel(level.upper())  # Numba's own debugging is a flood
+
+
 def freeze_garbage_collector() -> None:
     """Keep all that start-up loaded out of collections, which would stall requests for 0.1 s."""
     gc.freeze()

@@ -7,6 +7,7 @@ import importlib
 import sys
 from typing import NoReturn
 
+from offload_core import __version__
 from offload_planner.process import run_and_exit
 
 COMMANDS = {
@@ -18,6 +19,7 @@ COMMANDS = {
     "drone": "Run the drone's ROS nodes",
     "serve": "Run a planning server",
     "router": "Run a router, behind which servers may come and go",
+    "status": "Show a server's load, memory, maps and drones",
     "certs": "Make a fleet's certificates, add members and revoke them",
     "calibrate": "Train the paper's classifiers on your own map and server",
     "report": "Make an HTML page, and CSV, of the decision log",
@@ -32,6 +34,7 @@ def _run(words: list[str]) -> int | None:
     parser = argparse.ArgumentParser(
         prog="offload", description="Gets a drone its path from wherever is quickest right now."
     )
+    parser.add_argument("--version", action="version", version=f"offload-planner {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary + ".")

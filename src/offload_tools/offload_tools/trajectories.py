@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TextIO
 
+import msgspec
 import numpy as np
 
 from grid_planner import InvalidSetting
@@ -55,7 +56,9 @@ def _save(stretches: list[Stretch], stream: TextIO) -> None:
             times = np.arange(step, min(step + _ROWS_AT_ONCE, last)) / _RATE
             rows = stretch.trajectory.sample(times - stretch.began)[:, :_SAVED]
             rows[:, 0] = times
-            np.savetxt(stream, rows.round(9) + 0.0, "%.15g", ",")
+            # JSON's encoder writes numbers many times as fast as NumPy does.
+            text = msgspec.json.encode((rows.round(9) + 0.0).tolist())[2:-2]
+            print(text.replace(b"],[", b"\n").decode(), file=stream)
         first = last
 
 

@@ -11,6 +11,7 @@ import zenoh
 from cloud_bridge import sessions
 from cloud_bridge.address import Address
 from cloud_bridge.security.credentials import Credentials
+from grid_planner import InvalidSetting
 from offload_core.codes import ServerUnreachable
 
 _SLOW_SECONDS = 3.0  # after which a handshake is reported as unanswered
@@ -32,9 +33,10 @@ class Dialler:
 
         Blocks. None if an earlier call is seeing to it. Raises `ServerUnreachable`.
         """
+        self._check_certificates()
         if self._address.over_tcp:
             return sessions.dial(self._address, self._credentials)
-        sessions.ping(self._address)
+        pinged = sessions.ping(self._address)
         with self._lock:
             now = time.monotonic()
             # After an outage an old handshake has backed off, or its server has restarted.
@@ -46,7 +48,14 @@ class Dialler:
                 return None
             self._handshakes.append(now)
         try:
-            return sessions.dial(self._address, self._credentials, pinged=True)
+            return sessions.dial(self._address, self._credentials, pinged)
         finally:
             with self._lock:
                 self._handshakes.remove(now)
+
+    def _check_certificates(self) -> None:
+        """The clock may have been set since the last time, or the files renewed."""
+        try:
+            Credentials.read(str(self._credentials.folder) if self._credentials else "", "drone")
+        except InvalidSetting as error:
+            raise ServerUnreachable(str(error)) from None

@@ -35,7 +35,9 @@ class ServerPool:
     """The `Servers` of a process that holds the links itself."""
 
     def __init__(self, settings: LinkSettings, meter: Callable[[RemoteServer], Meter]) -> None:
-        credentials = Credentials.read(settings.certs, "drone")
+        credentials = Credentials.read(
+            settings.certs, "drone", in_date=False
+        )  # or nothing would plan
         wanted = [(text, tier) for tier in TIERS for text in getattr(settings, tier) if text]
         names = [parse_server(*each, certified=bool(credentials))[0] for each in wanted]
         if repeated := {name for name in names if names.count(name) > 1}:

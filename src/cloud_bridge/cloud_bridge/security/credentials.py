@@ -56,9 +56,10 @@ class Credentials(NamedTuple):
 
     folder: Path
     member: Member
+    expires: datetime.datetime
 
     @staticmethod
-    def read(path: str, role: Role | None) -> Credentials | None:
+    def read(path: str, role: Role | None, *, in_date: bool = True) -> Credentials | None:
         """Check a folder for use in that role.
 
         None if no folder is given. Raises `InvalidSetting` for one that could not work.
@@ -67,7 +68,7 @@ class Credentials(NamedTuple):
             return None
         folder = Path(path).expanduser().absolute()
         try:
-            member = _checked_member(folder)
+            member, expires = _checked(folder, in_date)
         except OSError as error:
             raise InvalidSetting(
                 f"{error.filename}: {error.strerror}. --certs takes one member's folder, "
@@ -79,10 +80,26 @@ class Credentials(NamedTuple):
             raise InvalidSetting(f"{folder}: {error}") from None
         if role not in (None, member.role):
             raise InvalidSetting(f"{folder} holds a {member.role}'s certificate, not a {role}'s")
-        return Credentials(folder, member)
+        return Credentials(folder, member, expires)
+
+    def holder_for(self, host: str, pem: bytes) -> str:
+        """The common name in a certificate, if it is our authority's and for that host name."""
+        try:
+            certificate = x509.load_pem_x509_certificate(pem)
+            authority = x509.load_pem_x509_certificate((self.folder / AUTHORITY).read_bytes())
+            certificate.verify_directly_issued_by(authority)
+            names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
+        except (ValueError, TypeError, OSError, InvalidSignature, x509.ExtensionNotFound):
+            return ""
+        hosts = [name.lower() for name in names.value.get_values_for_type(x509.DNSName)]
+        return _common_name(certificate) if host.lower().removesuffix(".") in hosts else ""
 
 
-def _checked_member(folder: Path) -> Member:
+def _common_name(certificate: x509.Certificate) -> str:
+    return certificate.subject.rfc4514_string().removeprefix("CN=")
+
+
+def _checked(folder: Path, in_date: bool) -> tuple[Member, datetime.datetime]:
     authority = x509.load_pem_x509_certificate((folder / AUTHORITY).read_bytes())
     certificate = x509.load_pem_x509_certificate((folder / CERTIFICATE).read_bytes())
     key = serialization.load_pem_private_key((folder / KEY).read_bytes(), None)
@@ -92,10 +109,11 @@ def _checked_member(folder: Path) -> Member:
     if key.public_key() != certificate.public_key():
         raise ValueError(f"{KEY} does not belong to {CERTIFICATE}")
     now = datetime.datetime.now(datetime.timezone.utc)
-    for file, each in ((CERTIFICATE, certificate), (AUTHORITY, authority)):
+    for file, each in ((CERTIFICATE, certificate), (AUTHORITY, authority)) if in_date else ():
         if now > each.not_valid_after_utc:
             raise ValueError(f"{file} expired on {each.not_valid_after_utc:%Y-%m-%d}")
         if now < each.not_valid_before_utc:
             raise ValueError(f"{file} is not valid yet: this machine's clock says {now:%Y-%m-%d}")
-    parts = certificate.subject.rfc4514_string().removeprefix("CN=").split(".")
-    return msgspec.convert(dict(zip(("role", "name", "serial"), parts, strict=False)), Member)
+    parts = _common_name(certificate).split(".")
+    member = msgspec.convert(dict(zip(("role", "name", "serial"), parts, strict=False)), Member)
+    return member, min(certificate.not_valid_after_utc, authority.not_valid_after_utc)

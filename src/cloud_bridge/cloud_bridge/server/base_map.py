@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 import time
 
 import numpy as np
@@ -13,6 +14,7 @@ from grid_planner.search.table_fit import Drift
 from grid_planner.search.tables import NO_TABLES, Tables
 
 _MOVERS_SECONDS = 2.0  # in which something that moves has left its cells
+_log = logging.getLogger(__name__)
 
 
 class BaseMap:
@@ -28,6 +30,7 @@ class BaseMap:
         now = time.monotonic()
         if planner.tables_key != self.key:
             self.key, self.tables, self.since = planner.tables_key, NO_TABLES, now
+            _log.info("%s has a new map: %s", self.drone, planner.grid)
             self.start_counting()
             self.was_tried = self.was_looked_up = False
             self._earlier, self._lately, self._noted = planner.grid, planner.grid, now

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from offload_core.codes import Refused, UnknownMap, as_planning_error
 
 Reply = Callable[[wire.Message | Exception], None]
 MAX_BUILDS_EACH = 4
+_log = logging.getLogger(__name__)
 
 
 class Uploads:
@@ -81,6 +83,7 @@ class Uploads:
                 self._store.rebase(drone, planner)
         except Exception as error:
             outcome = as_planning_error(error)
+            _log.warning("%s's map cannot be used: %r", drone, str(outcome))
         with self._lock:
             self._building -= collections.Counter([drone])
             self._building_bytes -= len(change)

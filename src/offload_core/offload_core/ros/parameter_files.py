@@ -14,12 +14,12 @@ LARGEST_BYTES = 128 << 10
 _SECTION = "ros__parameters"
 
 
-def names_in(file: str) -> set[str]:
-    """The names of the parameters that a file sets, for any node."""
+def sections_of(file: str) -> dict[str, set[str]]:
+    """For each node's name or pattern in a file, the names of the parameters that it sets."""
     try:
         text = read_at_most(Path(file), LARGEST_BYTES)
-        if names := set(_names(yaml.load(text, yaml.BaseLoader), set())):
-            return names
+        if sections := dict(_sections(yaml.load(text, yaml.BaseLoader), "", set())):
+            return sections
         raise ValueError(f"it sets nothing: parameters go under `/**:` and then `{_SECTION}:`")
     except OSError as error:
         raise InvalidSetting(f"{file}: {error.strerror}") from None
@@ -27,11 +27,11 @@ def names_in(file: str) -> set[str]:
         raise InvalidSetting(f"{file}: {' '.join(str(error).split())}") from None
 
 
-def _names(content: object, seen: set[int]) -> Iterator[str]:
+def _sections(content: object, path: str, seen: set[int]) -> Iterator[tuple[str, set[str]]]:
     if isinstance(content, dict) and id(content) not in seen:  # an alias repeats it
         seen.add(id(content))
         for key, inner in content.items():
             if key != _SECTION or not isinstance(inner, dict):
-                yield from _names(inner, seen)
-            else:
-                yield from inner
+                yield from _sections(inner, f"{path}/{key.strip('/')}", seen)
+            elif inner:
+                yield path, set(inner)

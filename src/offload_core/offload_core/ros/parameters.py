@@ -19,7 +19,7 @@ Groups = dict[type[Settings], Any]
 
 def read_settings(
     node: Node,
-    files: Mapping[str, set[str]],
+    files: Mapping[str, Mapping[str, set[str]]],
     kinds: Sequence[type[Settings]],
     defaults: Sequence[Settings],
     live: Collection[str] = (),
@@ -28,14 +28,8 @@ def read_settings(
 
     They are then read-only, but for those in `live`, which are for `watch_settings`.
     """
-    given = {name.split(".")[0] for name in node.get_parameters_by_prefix("")} - {"use_sim_time"}
-    for file, names in files.items():
-        # ROS passes over a section with another node's name, so a slip there would go unseen.
-        if names - {"use_sim_time"} and not given & {name.split(".")[0] for name in names}:
-            raise InvalidSetting(
-                f"{file}: none of it is for the node {node.get_fully_qualified_name()}; "
-                "put the parameters under `/**:`"
-            )
+    for file, sections in files.items():
+        _check_sections(node, file, sections)
     try:
         return _declare(node, kinds, defaults, live)
     except InvalidSetting as error:
@@ -63,10 +57,30 @@ def watch_settings(node: Node, groups: Groups, apply: Callable[[Groups], object]
     node.add_on_set_parameters_callback(on_set)
 
 
+def _given(node: Node) -> dict[str, Any]:
+    """The node's overrides. ROS gives an empty list no value, which rclpy cannot declare."""
+    return {
+        n: () if each.value is None else each.value for n, each in node._parameter_overrides.items()
+    }
+
+
+def _check_sections(node: Node, file: str, sections: Mapping[str, set[str]]) -> None:
+    """ROS passes over a section with another node's name, so a slip there would go unseen."""
+    name, advice = node.get_fully_qualified_name(), "put the parameters under `/**:`"
+    given = {each.split(".")[0] for each in _given(node)} - {"use_sim_time"}
+    names = {each.split(".")[0] for section in sections.values() for each in section}
+    if names - {"use_sim_time"} and not given & names:
+        raise InvalidSetting(f"{file}: none of it is for the node {name}; {advice}")
+    if (bare := f"/{node.get_name()}") in sections and bare != name and name not in sections:
+        raise InvalidSetting(
+            f"{file}: in a namespace, `{bare[1:]}:` does not name the node {name}; {advice}"
+        )
+
+
 def _declare(
     node: Node, kinds: Sequence[type[Settings]], defaults: Sequence[Settings], live: Collection[str]
 ) -> Groups:
-    given = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
+    given = _given(node)
     known = [name for kind in kinds for name in kind.__struct_fields__]
     for name in given:
         if name not in known and not name.startswith(_OF_ROS):
@@ -74,11 +88,9 @@ def _declare(
     groups = {kind: kind() for kind in kinds} | {type(group): group for group in defaults}
     for default in groups.values():
         names = given.keys() & default.__struct_fields__
-        group = default.changed({name: given[name] for name in names if given[name] is not None})
+        group = default.changed({name: given[name] for name in names})
         values = msgspec.structs.asdict(group)
         for setting in group.declarations():
-            if setting.name in given:
-                node.undeclare_parameter(setting.name)
             descriptor = ParameterDescriptor(
                 description=setting.description,
                 additional_constraints=setting.allowed,

@@ -19,7 +19,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from grid_planner import InvalidSetting
 from offload_core.ros.action_loop import Action, ActionLoop
-from offload_core.ros.parameter_files import names_in
+from offload_core.ros.parameter_files import sections_of
 
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 _PROFILES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
@@ -73,7 +73,7 @@ class Runtime:
             keep_to_loopback()
         words = itertools.pairwise(ros_arguments)
         files = [file for flag, file in words if flag == "--params-file"]
-        self.parameter_files = {file: names_in(file) for file in files}
+        self.parameter_files = {file: sections_of(file) for file in files}
         self._context = _initialised(list(ros_arguments))
         self._nodes: list[tuple[Node, SingleThreadedExecutor]] = []
         self._threads: list[threading.Thread] = []
@@ -87,7 +87,6 @@ class Runtime:
             name,
             context=self._context,
             start_parameter_services=holds_parameters,
-            automatically_declare_parameters_from_overrides=holds_parameters,
             enable_rosout=holds_parameters,
             **options,
         )

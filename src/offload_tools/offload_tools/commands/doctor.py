@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import datetime
 import functools
 import logging
 import time
@@ -14,6 +15,7 @@ from cloud_bridge import sessions
 from cloud_bridge.client.uplink import parse_server
 from cloud_bridge.security.credentials import Credentials, Roster
 from cloud_bridge.settings import LinkSettings
+from cloud_bridge.status import statuses_at
 from grid_planner import (
     Grid,
     InvalidMap,
@@ -28,6 +30,7 @@ from grid_planner import (
 from grid_planner.maps.clearance import BLOCKED
 from grid_planner.warming import warm_up_sites, warm_up_trajectories
 from map_monitor import effort, sensed_layer
+from offload_core import __version__
 from offload_core.backend import TIERS, Request, Tier
 from offload_core.cancellation import Cancellation
 from offload_core.codes import ServerUnreachable
@@ -38,7 +41,7 @@ from offload_planner.assembly import measured_pool
 from offload_planner.missions import assignment
 from offload_tools.flags import add_settings, read_settings
 
-_PATIENCE = 4.0
+_PATIENCE, _WARNING_DAYS = 4.0, 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -108,7 +111,9 @@ def _check_planner() -> str:
         compile_kernels()
     warm_up_trajectories()
     planner, request = _trial_run()
-    return f"finds a {planner.plan(*request.job.ends).length:g} m trial path"
+    return (
+        f"finds a {planner.plan(*request.job.ends).length:g} m trial path, at version {__version__}"
+    )
 
 
 def _check_map(file: str, settings: PlannerSettings) -> str:
@@ -127,7 +132,12 @@ def _check_certificates(folder: str) -> str:
     member = credentials.member
     if member.role == "server" and member not in Roster.read(credentials.folder).members:
         raise InvalidSetting(f"{folder}: this server is not on its own roster")
-    return f"valid, for the {member.role} {member.name}"
+    return f"valid, for the {member.role} {member.name}{_warning(credentials.expires.date())}"
+
+
+def _warning(expires: datetime.date) -> str:
+    days = (expires - datetime.datetime.now(datetime.timezone.utc).date()).days
+    return f"; WARNING: its certificate expires on {expires}" * (days < _WARNING_DAYS)
 
 
 def _check_server(text: str, tier: Tier, certs: str) -> str:
@@ -140,7 +150,12 @@ def _check_server(text: str, tier: Tier, certs: str) -> str:
             raise ServerUnreachable("; ".join(s.problem for s in pool.statuses() if s.problem))
         for status in pool.statuses():
             pool.backend(status.name).submit(*_trial_run(), Cancellation()).result()
-        return "; ".join(
+        text = "; ".join(
             f"{status.name} plans, with {status.cores} cores, {status.rtt_ms:.1f} ms away"
             for status in pool.statuses()
         )
+    servers = statuses_at(address, credentials)
+    versions = ", ".join(sorted({each.version for each in servers}))
+    dates = [each.certificate_expires for each in servers if each.certificate_expires]
+    warning = _warning(datetime.date.fromisoformat(min(dates))) if dates else ""
+    return f"{text}; version {versions}{warning}"

@@ -7,7 +7,7 @@ from cloud_bridge.server.server import Server
 from cloud_bridge.settings import ServerSettings
 from grid_planner import Planner, PlannerSettings, load_map
 from offload_core import work_queue
-from offload_planner.process import wait_for_signal
+from offload_planner.process import log_as_a_service, wait_for_signal
 from offload_tools.flags import add_settings, read_settings
 
 
@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, search: work_queue.Runner = work_queue.run_job) -> None:
     """Serve drones' jobs until a signal comes."""
     settings = read_settings(arguments, ServerSettings())
+    log_as_a_service(settings.log_level)
     planning = read_settings(arguments, PlannerSettings())
     maps = [Planner(load_map(file), planning) for file in arguments.map]
     with contextlib.closing(Server(settings, search, maps)) as server:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import logging
 import os
 import signal
 import socket
@@ -29,7 +28,8 @@ class ServerProcess:
         self.port = port or free_port()
         self.address = f"{LOOPBACK}:{self.port}"
         listen = [] if "--router" in flags else ["--listen", self.address]
-        command = [sys.executable, "-m", __spec__.name, str(slowdown), *listen, *flags]
+        command = [sys.executable, "-m", __spec__.name, str(slowdown), *listen]
+        command += ["--log-level", "warning", *flags]
         command += [] if "--cache" in flags else ["--cache-size", "0"]  # it leaves nothing behind
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
@@ -64,7 +64,6 @@ def _serve() -> None:
         sys.stdin.buffer.read()
         os.kill(os.getpid(), signal.SIGTERM)
 
-    logging.getLogger().setLevel(logging.WARNING)
     threading.Thread(target=end_with_parent, daemon=True).start()
     parser = argparse.ArgumentParser()
     serve.add_arguments(parser)
