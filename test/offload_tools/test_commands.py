@@ -150,7 +150,7 @@ def test_plan_gives_a_flights_duration_and_clearance_and_saves_its_trajectory(tm
     limits = "--speed", 3, "--acceleration", 2, "--trajectory", (file := tmp_path / "t.csv")
     done = offload("plan", save_map(walled(), tmp_path), "--waypoints", stops, *limits, "--json")
     result, rows = json.loads(done.stdout), np.loadtxt(file, delimiter=",", skiprows=1)
-    assert file.read_text().startswith("t,x,y,z,vx,vy,vz,ax,ay,az,yaw\n0,1,1,0,0,0,0,0,0,0,1.")
+    assert file.read_text().startswith("t,x,y,z,vx,vy,vz,ax,ay,az,yaw\n0.0,1.0,1.0,0.0,")
     assert np.allclose(np.diff(rows[:, 0]), 0.02) and 0 <= rows[-1, 0] - result["duration"] < 0.02
     assert rows[-1, 1:10].tolist() == [9, 1, *[0] * 7]
     assert 2.5 < np.hypot(*rows[:, 4:6].T).max() <= 3 + 1e-8

@@ -45,6 +45,7 @@ def _lines(status: Status) -> Iterator[str]:
     for drone in status.drones:
         yield (
             f"Drone {drone.name}: heard {drone.silent_seconds:,.1f} s ago; "
-            f"{drone.running} running, {drone.answered:,} answered in {drone.search_seconds:,.1f} s, "
+            f"{drone.running} running, "
+            f"{drone.answered:,} answered in {drone.search_seconds:,.1f} s, "
             f"{drone.failed:,} failed, {drone.refused:,} refused"
         )
