@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cloud_bridge.server import base_map, preparer
+from cloud_bridge.server import base_map, drones, preparer
 from cloud_bridge.server.server import Server
 from cloud_bridge.server.table_cache import TableCache
 from cloud_bridge.settings import LinkSettings, ServerSettings
@@ -120,6 +120,17 @@ def test_tables_are_fewer_where_memory_is_short(start):
     eventually(lambda: is_exact_and_prepared(pool, planner))
     assert 2 <= server.store.bases()[0].tables.width <= 8
     assert server.store.used_bytes() <= server.store.budget_bytes
+
+
+def test_drones_that_have_left_make_room_for_a_new_ones_tables(own, start, monkeypatch):
+    monkeypatch.setattr(drones, "ABSENT_SECONDS", 1.0)
+    server, pool = start(first := Planner(noisy(300)), memory=24)
+    eventually(lambda: is_exact_and_prepared(pool, first))
+    pool.close()
+    eventually(server._drones.absent)
+    pool = connected(own, server.where.removeprefix("on "), second := Planner(noisy(301)))
+    eventually(lambda: is_exact_and_prepared(pool, second))
+    assert [base.tables.width for base in server.store.bases()] == [32]
 
 
 def test_what_has_been_sensed_crosses_once(own, server):

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,17 +17,16 @@ from grid_planner.maps.grid import Cell, Grid
 from grid_planner.maps.layer import Box, Layer
 from grid_planner.maps.sensed import LEAST_RADIUS, Sensed, Slab, cells_under
 from grid_planner.route import Route
-from grid_planner.search import landmarks
-from grid_planner.search.components import Components, joined
+from grid_planner.search.components import joined
 from grid_planner.search.ends import Ends, at_one_height, locate, no_path, whole_path
 from grid_planner.search.escape import Way, centre_of
 from grid_planner.search.frontier import EXPANSIONS
 from grid_planner.search.nearest import nearest_point
 from grid_planner.search.shortening import shortened
 from grid_planner.search.sweep import sweep
-from grid_planner.search.table_fit import Drift, misfit
-from grid_planner.search.tables import NO_TABLES, Allowance, Tables, key_for
+from grid_planner.search.tables import NO_TABLES
 from grid_planner.search.workspace import Workspace
+from grid_planner.searchable import Searchable
 from grid_planner.settings import PlannerSettings
 from grid_planner.sites.site import Site
 from grid_planner.validator import Validator
@@ -38,7 +36,7 @@ from grid_planner.watching import CancelToken, carry_on, watch
 _WORTH_LABELLING = 1 / 16
 
 
-class Planner:
+class Planner(Searchable):
     """Plans on one immutable map version, from any number of threads at once.
 
     Keyword arguments are the fields of `PlannerSettings`, and override `settings`.
@@ -62,9 +60,9 @@ class Planner:
         self._costs = Costs(grid.layer, levels, *tables, grid.height)
         self._room = rules.room
         self.validator = Validator(grid, self._costs, self.settings)
-        self.tables = NO_TABLES  # versions that follow inherit them
-        self._components: Components | None = None
-        self._idle: list[Workspace] = []  # shared with the versions that follow
+        self.tables = NO_TABLES
+        self._components = None
+        self._idle = []
         with self._borrowed() as space:
             self._label(space)
 
@@ -104,47 +102,6 @@ class Planner:
         made = copy.copy(earlier if grid is earlier.grid else earlier.for_grid(grid))
         made.validator, made.tables = validator, self.tables
         return made
-
-    def prepare(
-        self, *, cancel: CancelToken | None = None, memory: float = 0, threads: int = 0
-    ) -> None:
-        """Spend seconds, on every core or on `threads`, so that searches are faster.
-
-        The tables take 128 bytes a cell, or fewer to fit in `memory` bytes, which is by default
-        half of the machine's. Versions made from this one afterwards use them too.
-        """
-        if self.drift() != Drift():
-            self.tables = self._made_tables(Allowance(memory, threads), watch(None, cancel))
-
-    @property
-    def prepared(self) -> bool:
-        """Whether searches on this version use tables, made on it or on another."""
-        return self.drift().is_usable
-
-    def drift(self) -> Drift:
-        """How this version differs from the one that its tables were made on."""
-        if self.tables is NO_TABLES:
-            return Drift(is_usable=False)
-        with self._borrowed() as space:
-            return space.fit.drift
-
-    def misfit(self, basis: Array) -> float:
-        """How ill tables with that basis would suit this version, from 0; see `table_fit`."""
-        with self._borrowed() as space:
-            return misfit(space.frontier.terrain, basis)
-
-    @property
-    def tables_key(self) -> bytes:
-        """Planners with the same key can use each other's tables."""
-        return key_for(self.grid.shape, self.settings.cost_weight, self.settings.climb_cost)
-
-    def using(self, tables: Tables) -> Planner:
-        """This planner, which from now on has those tables if they have its key."""
-        if tables is not self.tables and (tables is NO_TABLES or tables.key == self.tables_key):
-            had_others, self.tables = self.tables is not NO_TABLES, tables
-            if had_others:
-                self._let_go()
-        return self
 
     def plan(
         self,
@@ -285,33 +242,14 @@ class Planner:
             return False
         return True
 
-    def cost_map(self) -> Array:
-        """Each cell's value after inflation; 127 where it is blocked."""
-        with self._borrowed() as space:
-            return space.cost_map()
-
     def coarse_costs(self) -> Array:
         """Costs to estimate searches by. They may have fewer axes than the map."""
         return self.cost_map()
-
-    def buffers(self) -> list[Array]:
-        """The arrays that it keeps alive, for counting memory. Versions share some."""
-        spaces = [array for space in list(self._idle) for array in space.buffers()]
-        return [*self.grid.layer, *self._costs.levels, *self.tables.buffers(), *spaces]
 
     def _take_settings(self, settings: PlannerSettings | None, changes: dict[str, Any]) -> None:
         self.settings = (settings or PlannerSettings()).changed(changes)
         if self.settings.floor > self.settings.ceiling:
             raise errors.InvalidSetting("floor must not be above ceiling")
-
-    def _made_tables(self, allowance: Allowance, keep_going: Callable[[], None]) -> Tables:
-        with self._borrowed() as space:
-            shown, components = space.snapshot(), self._label(space)
-        return landmarks.build(self.tables_key, shown, components, allowance, keep_going)
-
-    def _let_go(self) -> None:
-        """Make idle workspaces drop the tables that they last used."""
-        self._idle.extend([self._borrow() for _ in range(len(self._idle))])
 
     def _nearest(
         self, start: Sequence[float], goal: Sequence[float], tolerance: float
@@ -319,27 +257,6 @@ class Planner:
         with self._borrowed() as space:
             ends = Ends(self.validator, self.settings, self._costs, space, carry_on)
             return nearest_point(ends, self._label(space), start, goal, tolerance)
-
-    @contextlib.contextmanager
-    def _borrowed(self) -> Iterator[Workspace]:
-        space = self._borrow()
-        try:
-            yield space
-        finally:
-            self._idle.append(space)
-
-    def _borrow(self) -> Workspace:
-        try:
-            space = self._idle.pop()
-        except IndexError:
-            space = Workspace(self.grid, self.settings)
-        space.show(self._costs, self.tables)
-        return space
-
-    def _label(self, space: Workspace) -> Components:
-        if self._components is None:
-            self._components = Components.of(space.frontier.terrain, space.stride, space.plane)
-        return self._components
 
     def _joined(self, space: Workspace, one: Cell, other: Cell) -> bool:
         return joined(*self._label(space), space.number(one), space.number(other))

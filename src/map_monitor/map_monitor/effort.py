@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from grid_planner import Grid, Planner
+from grid_planner import Grid, Planner, Site
 from grid_planner.compiled import Array, brief_kernel, inlined, kernel, prefetch
 from grid_planner.maps.clearance import BLOCKED
 from offload_core.jobs.job import Effort
@@ -27,6 +27,7 @@ _STEPS = 96  # along a way, to see whether it is open
 _OPEN_WIDTH = 8.0  # samples that a search then expands for each along it
 _SOFTNESS = 0.012  # of the path's cost; the table is no more exact than that
 _JUMPS_SHARE = 0.02  # what jump points cost, as a share of what A* would expand
+_SPAN_WEIGHT = 6.0  # a site's span takes as long to expand as this many cells
 _PITCH = 1 / 1.22074408460576  # by the generalised golden ratio, for three axes
 
 Triple = tuple[float, float, float]
@@ -91,7 +92,9 @@ class EffortMap:
         if len(self._model.regions) == 1 and not self.grid.flat:  # a site's model is flat
             ends = *ends[:2], 0.0, *ends[3:5], 0.0
         samples, distance, detour = _estimate(*self._model, self._stride, *ends)
-        return Effort(samples * self._cells_a_sample, distance * self._stride, detour)
+        weight = _SPAN_WEIGHT if isinstance(self.grid, Site) else 1.0
+        cells = samples * self._cells_a_sample * weight
+        return Effort(cells, distance * self._stride, detour, weight=weight)
 
 
 def _stretch(regions: Array, centres: Array, usual: Array, side: int) -> Array:

@@ -124,10 +124,9 @@ class MapSync:
         return grid.content_hash in (*self._held, base and base.content_hash)
 
     def _nearest_to(self, grid: Grid) -> Grid | None:
-        base, sensed = self._base, self._sensed
-        if base is None or sensed is None or not self._holds(sensed):
-            return base
-        return min(sensed, base, key=lambda each: _tiles_between(each, grid))
+        sensed = self._sensed if self._sensed and self._holds(self._sensed) else None
+        known = filter(None, (sensed, self._base))
+        return min(known, key=lambda each: _tiles_between(each, grid), default=None)
 
     def _wake(self) -> None:
         with self._changed:
@@ -180,7 +179,7 @@ class MapSync:
 
     def _upload(self, planner: Planner, is_base: bool) -> None:
         grid = planner.grid
-        base = self._base if is_base else self._nearest_to(grid)
+        base = self._base if is_base and self._base else self._nearest_to(grid)
         change = self._encode(grid, base)
         header = (
             grid.content_hash,

@@ -18,6 +18,7 @@ from offload_core.cancellation import Cancellation
 from offload_core.codes import InvalidRequest, Refused
 
 MESSAGES_A_SECOND = 5000  # from one drone, and its largest burst
+ABSENT_SECONDS = 300.0
 _AWAY_SECONDS, _COMPLAINT_SECONDS = 3.0, 10.0
 _log = logging.getLogger(__name__)
 
@@ -75,6 +76,11 @@ class Drones:
         """From the one that has been quiet longest."""
         with self._lock:
             return list(self._known.values())
+
+    def absent(self) -> list[str]:
+        """Those that have been silent for minutes, the longest first."""
+        since = time.perf_counter() - ABSENT_SECONDS
+        return [drone.name for drone in self.all() if drone.last_heard < since]
 
     def heard(self, name: str) -> Drone:
         """The drone that has sent a message. Raises `Refused` if it is past its rate limit."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import math
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cloud_bridge import changes, wire
@@ -126,12 +127,21 @@ class MapStore:
 
     def trim(self) -> None:
         """Drop the least recently used tables, and then versions, until the rest fit."""
-        for base in self.bases():
-            if base.tables is not NO_TABLES and self.used_bytes() > self.budget_bytes:
-                self.give(base, NO_TABLES)
+        prepared = [base for base in self.bases() if base.tables is not NO_TABLES]
+        while prepared and self.used_bytes() > self.budget_bytes:
+            self.give(prepared.pop(0), NO_TABLES)
         while len(self._versions) > 1 and self.used_bytes() > self.budget_bytes:
             with self._lock:
                 self._drop(next(iter(self._versions)))
+
+    def make_room(self, absent: Iterable[str]) -> None:
+        """Forget those drones' maps in turn, for as long as over half of the budget is used."""
+        for drone in absent:
+            if drone in self._recent:
+                if 2 * self.used_bytes() <= self.budget_bytes:
+                    return
+                with self._lock:
+                    self._forget(drone)
 
     def _planners(self) -> list[Planner]:
         with self._lock:
@@ -158,10 +168,12 @@ class MapStore:
         names = [each for each in self._recent.pop(drone, []) if each != name] + [name]
         self._recent[drone], dropped = names[-VERSIONS_A_DRONE:], names[:-VERSIONS_A_DRONE]
         if len(self._recent) > MAX_DRONES:
-            longest_quiet, its_names = self._recent.popitem(last=False)
-            base = self._bases.pop(longest_quiet, None)
-            dropped += [*its_names, *([base.planner.grid.content_hash] if base else [])]
+            self._forget(next(iter(self._recent)))
         self._drop_unused(dropped)
+
+    def _forget(self, drone: str) -> None:
+        names, base = self._recent.pop(drone, []), self._bases.pop(drone, None)
+        self._drop_unused([*names, *([base.planner.grid.content_hash] if base else [])])
 
     def _drop_unused(self, names: list[bytes]) -> None:
         for name in names:

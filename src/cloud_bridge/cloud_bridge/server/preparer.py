@@ -55,9 +55,15 @@ class Preparer:
     """Works on one drone's base map at a time, on the cores that searches leave idle."""
 
     def __init__(
-        self, store: MapStore, cache: TableCache, cores: int, free_cores: Callable[[], int]
+        self,
+        store: MapStore,
+        cache: TableCache,
+        cores: int,
+        free_cores: Callable[[], int],
+        absent: Callable[[], list[str]],
     ) -> None:
         self._store, self._cache, self._cores, self._free_cores = store, cache, cores, free_cores
+        self._absent = absent
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
@@ -117,6 +123,7 @@ class Preparer:
     def _find(self, base: BaseMap) -> bool:
         """Give it the tables at hand that suit it best. Returns whether they are good enough."""
         planner, base.was_looked_up = base.planner, True
+        self._store.make_room(self._absent())
         key, others = planner.tables_key, {each.tables for each in self._store.bases()}
         found: list[tuple[float, Callable[[], Tables | None]]] = [
             (planner.misfit(each.basis), functools.partial(lambda own: own, each))

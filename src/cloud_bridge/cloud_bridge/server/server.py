@@ -74,7 +74,9 @@ class Server:
                 contextlib.closing(work_queue.WorkQueue(workers, search))
             )
             cache = TableCache(settings.cache_folder(), settings.cache_size << 20)
-            preparer = Preparer(self.store, cache, workers, lambda: self.queue.free_workers)
+            preparer = Preparer(
+                self.store, cache, workers, lambda: self.queue.free_workers, self._drones.absent
+            )
             stack.callback(preparer.close)
             for number, planner in enumerate(maps, 1):
                 self.store.admit(planner.grid.stored_cells)

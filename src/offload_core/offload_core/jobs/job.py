@@ -21,6 +21,7 @@ class Effort(msgspec.Struct, frozen=True):
     distance: float  # in cells, over open ground
     detour: float  # the path's cost over the search's first bound on it; 1 or more
     is_search: bool = True  # between two points; if not, `cells` is taken as it is
+    weight: float = 1.0  # the cells that each of its expansions counts as
 
 
 # The effort of a search between two points.

@@ -118,9 +118,9 @@ class Predictor:
                 pace.age()
             for prepared, answer in answers.items() if effort.is_search else ():
                 model = self._learned.prepared if prepared else self._learned.plain
-                model.learn(effort, answer.result.expanded)
+                model.learn(effort, effort.weight * answer.result.expanded)
             for attempt in attempts:
-                expanded, seconds = attempt.progress
+                expanded, seconds = effort.weight * attempt.progress[0], attempt.progress[1]
                 pace = self.pace(attempt.backend)
                 server = statuses.get(attempt.backend)
                 link = _link_seconds(server)[0] if server else _LOCAL_DELAY
@@ -136,7 +136,8 @@ class Predictor:
                     server and not server.prepared and False in answers and attempt.cancel.is_set()
                 ):
                     searched = attempt.seconds - link - server.queue_wait
-                    pace.learn_slower_than(searched, answers[False].result.expanded + fixed)
+                    work = effort.weight * answers[False].result.expanded + fixed
+                    pace.learn_slower_than(searched, work)
                 else:
                     continue
                 self._keep(attempt.backend, pace)

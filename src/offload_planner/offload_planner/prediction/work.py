@@ -70,7 +70,7 @@ class WorkModel(msgspec.Struct):
         stddev = share * math.sqrt(self.noise**2 + abs(self.covariance[0][0]))
         return Work(max(amount, fixed), stddev)
 
-    def learn(self, effort: Effort, expanded: int) -> None:
+    def learn(self, effort: Effort, expanded: float) -> None:
         """Take in how many cells a search of that estimate really expanded."""
         work, share, inputs = _inputs(effort, fixed := overhead(effort))
         covariance = [
