@@ -145,3 +145,15 @@ def test_a_log_that_cannot_be_written_is_reported_once(logged, tmp_path, caplog)
     for _ in range(3):
         log.write(decisions)
     assert caplog.text.count("cannot be written") == 1
+
+
+def test_a_search_that_runs_far_over_is_soon_shared_with_a_prepared_server(build):
+    system = build("adaptive", noisy(600))
+    system.predictor.pace("local").level = math.log(3e-8)
+    server = ServerStatus("cloud", "cloud", True, 50, 50, 0, 10)
+
+    def hedges(status):
+        situation = Situation(system.maps.current(), SHORT, [status], Objective())
+        return [start.after for start in system.dispatcher.policy.choose(situation).starts[1:]]
+
+    assert hedges(server) == [] and 0 < hedges(server._replace(prepared=True))[0] < 0.01

@@ -18,7 +18,8 @@ _STALE_DRONE, _STALE_SERVER = 7, 9  # requests after which a pace is measured ag
 _SAMPLE_SECONDS = 0.012  # longer than a scheduler's time slice, so that a busy CPU shows
 _HOPED_SPEED_UP = 8.0  # of a server that may have recovered, over the drone
 _OVERDUE_DEVIATIONS = 2.5
-# A drone that much slower than its server asks it after this share of a round trip.
+# A drone that much slower than its server, or than its own forecast, asks the server after this
+# share of a round trip.
 _FAR_SLOWER, _EAGERNESS = 3.0, 0.15
 
 
@@ -107,9 +108,15 @@ def _local_first(
     local: Forecast, remote: Forecast, server: ServerStatus, *, is_eager: bool
 ) -> list[Start]:
     """A search that runs far over is larger than it looked, so a faster server may yet win."""
-    if remote.search > 0.7 * local.search:
-        return [Start(LOCAL)]
     overdue = local.seconds + min(_OVERDUE_DEVIATIONS * local.deviation, local.seconds / 2)
-    is_slow = remote.search < local.search / _FAR_SLOWER
-    soonest = (remote.link + remote.queue) * (_EAGERNESS if is_eager and is_slow else 1)
-    return [Start(LOCAL), Start(server.name, max(overdue, soonest))]
+    link = remote.link + remote.queue
+    soonest = link * (_EAGERNESS if is_eager else 1)
+    if remote.search < local.search / _FAR_SLOWER:
+        after = max(overdue, soonest)
+    elif remote.search < 0.7 * local.search:
+        after = min(max(overdue, link), max(_FAR_SLOWER * local.seconds, soonest))
+    elif server.prepared:  # easy searches say little of how either side does at a hard one
+        after = max(_FAR_SLOWER * local.seconds, soonest)
+    else:
+        return [Start(LOCAL)]
+    return [Start(LOCAL), Start(server.name, after)]
