@@ -81,3 +81,8 @@ def test_far_from_its_setpoint_it_holds():
 def test_progress_does_not_skip_to_a_later_pass_of_the_same_place():
     path = Polyline([(0, 0, 0), (9, 0, 0), (9, 0.1, 0), (0, 0.1, 0)])
     assert path.progress((0.5, 0.09, 0), 0.0, math.inf) == pytest.approx(0.5)
+
+
+def test_it_knows_that_a_supervisor_may_still_be_waiting_to_hear_of_a_landing():
+    follower = Bench().follower
+    assert follower.is_supervised(10.0 + 2 * LEASE_SECONDS) and not follower.is_supervised(13.0)

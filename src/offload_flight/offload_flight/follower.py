@@ -14,6 +14,7 @@ from offload_flight.vehicles.vehicle import Manoeuvre, Order, Rates, Vehicle
 
 LEASE_SECONDS = 0.35  # for which a vouch holds
 VOUCH_STEP = 0.05  # seconds between its setpoints
+_PATIENCE = 2.0  # seconds
 _SILENCE = "the supervisor has stopped vouching, or its clock is behind ours"
 
 
@@ -46,6 +47,10 @@ class Follower:
         is_sound = vouch is not None and len(vouch.setpoints) and _is_finite(vouch)
         self._supervisor, self._heard = supervisor, now
         self._lease = (vouch, now - max(age, 0.0)) if vouch and is_sound else None
+
+    def is_supervised(self, now: float) -> bool:
+        """Whether a supervisor has spoken lately, and so may be waiting for news of the vehicle."""
+        return now - self._heard < _PATIENCE
 
     def steer(self, now: float) -> str:
         """Command the vehicle. Returns why it was stopped, if the supervisor did not ask for it."""

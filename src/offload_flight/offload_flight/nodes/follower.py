@@ -50,6 +50,10 @@ class FollowerNode:
         self._ticker.close()
         self._vehicle.close()
 
+    def is_supervised(self) -> bool:
+        """Whether a supervisor has a flight in hand."""
+        return self._follower.is_supervised(self._clock.now())
+
     def _on_vouch(self, message: msg.Vouch) -> None:
         age = self._clock.ros_time() - messages.seconds_of(message.header.stamp)
         try:

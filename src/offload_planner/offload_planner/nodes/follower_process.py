@@ -62,17 +62,18 @@ class FollowerProcess:
                 stack.callback(self.autopilot.close)
                 self.autopilot.start()
             vehicle = self.autopilot.vehicle if self.autopilot else None
-            follower = FollowerNode(self.node, poses, frame, vehicle)
+            follower = self._follower = FollowerNode(self.node, poses, frame, vehicle)
             runtime.start()
             follower.start()
             stack.callback(follower.close)
             self.close = stack.pop_all().close
 
     def is_needed(self) -> bool:
-        """Whether its autopilot is in the air, where it may count on our setpoints."""
+        """Whether its autopilot is in the air, or a supervisor has yet to hear that it is down."""
         if self.autopilot is None or self.autopilot.vehicle.telemetry.age("HEARTBEAT") > _GONE:
             return False
-        return self.autopilot.vehicle.state().phase is not Phase.ON_GROUND
+        is_down = self.autopilot.vehicle.state().phase is Phase.ON_GROUND
+        return not is_down or self._follower.is_supervised()
 
 
 class FollowerChild:
