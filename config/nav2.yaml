@@ -5,3 +5,4 @@
     inflation_radius: 0.0
     occupied_threshold: 99
     allow_unknown: true
+    map_source: map

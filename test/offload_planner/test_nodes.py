@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from offload_interfaces import msg
 from offload_interfaces.action import PlanMission, PlanPath
+from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Float64
 from std_srvs.srv import Trigger
 
@@ -22,6 +23,7 @@ from offload_core import codes
 from offload_core.cancellation import Cancellation
 from offload_core.ros import messages
 from offload_core.ros.services import DEEP_QUEUE
+from offload_core.ros.subscriptions import LATCHED
 from offload_tools.emulation.server_process import ServerProcess
 from ros_support import VOLATILE, Pilot, User
 from support import Running, eventually, noisy, offload, save_map, walled
@@ -370,3 +372,13 @@ def test_a_drone_that_can_write_nowhere_still_plans(own, tmp_path, monkeypatch):
         monkeypatch.setenv(variable, str(file))  # no folder can be made in a file
     assert user.start("--map", file).plan().cost == best_cost(walled())
     eventually(lambda: "decisions.sqlite cannot be written" in user.drones[0].output)
+
+
+def test_a_second_source_of_maps_is_reported_and_not_obeyed(own):
+    pilot = own(Pilot())
+    pilot.publish_map(walled())
+    cost = pilot.start("--voxel-bounds", "0,0,-1,10,10,1").until(0).cost
+    cloud = messages.cloud(np.array([(7.0, 7.0, 0.0)]), messages.header("map", 0))
+    pilot.node.create_publisher(PointCloud2, "voxels", LATCHED).publish(cloud)
+    eventually(lambda: "`voxels` are ignored" in pilot.diagnosis("map").message)
+    assert pilot.plan().cost == cost

@@ -1,6 +1,5 @@
 """These need packages that only a full ROS installation has, and are skipped without them."""
 
-import itertools
 import math
 import time
 
@@ -11,7 +10,7 @@ from offload_interfaces.action import PlanPath
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
-from grid_planner import Grid, Planner
+from grid_planner import Grid
 from offload_core.ros import messages
 from offload_core.ros.subscriptions import LATCHED
 from offload_core.transforms import yaw_of
@@ -26,52 +25,17 @@ def user(own):
     return made
 
 
-def pose(point, frame="map"):
-    return messages.pose_stamped(point, frame)
+def broadcaster(user, topic, qos=100):
+    """tf2's own broadcasters can only use the shared topics."""
+    kind = pytest.importorskip("tf2_msgs.msg").TFMessage
+    publisher = user.node.create_publisher(kind, topic, qos)
+    return lambda *transforms: publisher.publish(kind(transforms=transforms))
 
 
-def test_nav2_clients_get_dense_paths_and_nav2s_codes(user):
-    actions = pytest.importorskip("nav2_msgs.action")
-    user.start().until(0)
-    one, many = actions.ComputePathToPose, actions.ComputePathThroughPoses
-
-    def to_pose(start, goal, frame="map"):
-        asked = one.Goal(
-            start=pose(start or (0, 0)),
-            goal=pose(goal, frame),
-            use_start=bool(start),
-            planner_id="GridBased",
-        )
-        return user.action("compute_path_to_pose", one).send(asked).result(30)
-
-    def through(start, *goals, frame="map"):
-        asked = many.Goal(start=pose(start or (0, 0)), use_start=bool(start))
-        getattr(asked.goals, "goals", asked.goals).extend(pose(goal, frame) for goal in goals)
-        return user.action("compute_path_through_poses", many).send(asked).result(30)
-
-    for result in (to_pose((1, 1), (9, 1)), through((1, 1), (2, 7), (9, 1))):
-        points = messages.points_of(result.path)
-        assert Planner(walled()).is_safe(points) and points[-1].tolist() == [9, 1, 0]
-        assert max(map(math.dist, points, points[1:])) <= 0.1 + 1e-9
-        yaws = [
-            yaw_of(messages.quaternion_of(each.pose.orientation)) for each in result.path.poses[:-1]
-        ]
-        assert yaws == pytest.approx(np.arctan2(*np.diff(points, axis=0).T[1::-1]))
-    faults = {
-        2: (None, (9, 1)),
-        3: ((-1, 1), (9, 1)),
-        4: ((1, 1), (99, 1)),
-        5: ((5.05, 1), (9, 1)),
-        6: ((1, 1), (5.05, 1)),
-    }
-    for (ask, base), (code, ends) in itertools.product(
-        ((to_pose, 200), (through, 300)), faults.items()
-    ):
-        assert ask(*ends).error_code == base + code
-    assert (to_pose((1, 1), (9, 1), "camera").error_code, through((1, 1)).error_code) == (202, 309)
-    user.publish_map(walled().updated(np.full((20, 1), 100), at=(50, 80)))
-    eventually(lambda: to_pose((1, 1), (9, 1)).error_code == 208)
-    assert through((1, 1), (9, 1)).error_code == 308
+def transform(parent, child, xyz, yaw=0.0):
+    made = TransformStamped(header=messages.header(parent, time.time()), child_frame_id=child)
+    made.transform.translation, made.transform.rotation = messages.vector(xyz), messages.facing(yaw)
+    return made
 
 
 def test_map_updates_patch_the_map(user):
@@ -87,21 +51,9 @@ def test_map_updates_patch_the_map(user):
 
 
 def test_poses_come_through_tf(user):
-    tf2_ros = pytest.importorskip("tf2_ros")
-    moving, broadcaster = [True], tf2_ros.TransformBroadcaster(user.node)
-
-    def transform(parent, child, x, yaw):
-        made = TransformStamped(child_frame_id=child)
-        made.header.frame_id, made.header.stamp = parent, user.node.get_clock().now().to_msg()
-        made.transform.translation.x, made.transform.rotation = x, messages.facing(yaw)
-        return made
-
-    tf2_ros.StaticTransformBroadcaster(user.node).sendTransform(
-        transform("map", "odom", 3.0, math.pi / 2)
-    )
-    user.node.create_timer(
-        0.05, lambda: moving and broadcaster.sendTransform(transform("odom", "base_link", 1.0, 0))
-    )
+    moving, send = [True], broadcaster(user, "tf")
+    broadcaster(user, "tf_static", LATCHED)(transform("map", "odom", (3, 0, 0), math.pi / 2))
+    user.node.create_timer(0.05, lambda: moving and send(transform("odom", "base_link", (1, 0, 0))))
     result = user.start().until(0, None, (2, -6), frame="odom")
     assert messages.points_of(result.path)[[0, -1]] == pytest.approx(
         np.array([[3, 1, 0], [9, 2, 0]])
@@ -114,31 +66,36 @@ def test_poses_come_through_tf(user):
     assert "pose_timeout" in user.until(PlanPath.Result.NO_POSE, None).error_msg
 
 
+@pytest.mark.parametrize("prefix", ["", "{}/", "{}_"])
+def test_the_shared_tf_only_counts_for_a_frame_that_bears_the_drones_name(user, prefix):
+    base, send = prefix.format(user.namespace[1:]) + "base_link", broadcaster(user, "/tf")
+    user.position = 1, 1, 0
+    user.node.create_timer(0.05, lambda: send(transform("map", base, (2, 3, 0))))
+    user.start("--base-frame", base).until(0, None)
+    time.sleep(1)
+    assert (
+        messages.points_of(user.plan(None).path)[0, :2].tolist() == [[1, 1], [2, 3]][bool(prefix)]
+    )
+
+
 def test_a_flight_and_its_sensor_go_through_tf(own):
-    tf2_ros = pytest.importorskip("tf2_ros")
     pilot = own(Pilot())
     pilot.publish_map(Grid(np.zeros((80, 120), np.int8), 0.1))
-    broadcaster = tf2_ros.TransformBroadcaster(pilot.node)
+    send = broadcaster(pilot, "tf")
     clouds = pilot.node.create_publisher(PointCloud2, "obstacles", 5)
     post = np.array([(6.0, y, 1.5) for y in np.arange(3, 5, 0.05)])
-
-    def transform(parent, child, xyz, yaw=0.0):
-        made = TransformStamped(header=messages.header(parent, time.time()), child_frame_id=child)
-        shift, made.transform.rotation = made.transform.translation, messages.facing(yaw)
-        shift.x, shift.y, shift.z = map(float, xyz)
-        return made
 
     def tick():
         moving = transform("odom", "base_link", np.subtract(pilot.position, (3, 0, 0)))
         seen = (post - pilot.position - (0, 0, 0.1)) * (-1, -1, 1)
         clouds.publish(messages.cloud(seen, Header(frame_id="laser", stamp=moving.header.stamp)))
-        broadcaster.sendTransform(moving)  # after its cloud, as an estimator lags its sensor
+        send(moving)  # after its cloud, as an estimator lags its sensor
 
     fixed = [
         transform("map", "odom", (3, 0, 0)),
         transform("base_link", "laser", (0, 0, 0.1), math.pi),
     ]
-    tf2_ros.StaticTransformBroadcaster(pilot.node).sendTransform(fixed)
+    broadcaster(pilot, "tf_static", LATCHED)(*fixed)
     pilot.position, pilot.odom_frame, pilot.obeys = (1.0, 4.0, 1.5), "elsewhere", True
     pilot.node.create_timer(0.05, tick)
     assert pilot.start(roles=("all", "follower")).navigate((9, 4, 1.5)).result(60).error_code == 0

@@ -81,6 +81,7 @@ class MapKeeper:
         self._building = threading.RLock()  # keeps two sources of maps apart; no reader takes it
         self._built = Cancellation()  # set once the base that is being built is ready
         self._built.set()
+        self.ignored: dict[str, str] = {}  # for each second source of maps, what to tell the user
         self.drone_height = 0.0  # when the last cloud was taken
         self._building_since: float | None = None
         self._base: MapState | None = None

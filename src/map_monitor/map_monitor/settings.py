@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from grid_planner import InvalidSetting
 from grid_planner.settings import Settings, about
@@ -14,6 +14,10 @@ class MapSettings(Settings, frozen=True):
     """Where the base map comes from."""
 
     map: Annotated[str, about("A map file to load and publish on `map`")] = ""
+    map_source: Annotated[
+        Literal["auto", "map", "voxels", "octomap_binary"],
+        about("The one topic to take maps from; auto is the file, or else the first to give one"),
+    ] = "auto"
     map_frame: Annotated[str, about("The frame of that file, and of a map that names none")] = "map"
     map_resolution: Annotated[
         float, about("For a .npy or .pcd file; 0 is the usual", "m", 0, 1e6)

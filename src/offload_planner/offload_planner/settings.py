@@ -62,6 +62,9 @@ class NodeSettings(Settings, frozen=True):
     """How the decision node serves its actions."""
 
     serve_nav2: Annotated[bool, about("Serve Nav2's actions, if nav2_msgs is installed")] = True
+    nav2_tolerance: Annotated[
+        float, about("How far from a blocked goal of Nav2's the path may end", "m", 0, 1000)
+    ] = 0.5
     result_timeout: Annotated[
         int, about("How long an action keeps a result to be fetched", "s", 1, 3600)
     ] = 10

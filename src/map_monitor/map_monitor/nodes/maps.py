@@ -34,16 +34,21 @@ try:
 except ImportError:
     Octomap = None
 
+_AUTO = "auto"
 _UPDATES_KEPT = 1000  # a lost update is an obstacle that is never seen
 _log = logging.getLogger(__name__)
 
 
 class MapListener:
-    """Feeds the map topics, or the map file, to a keeper. Every process that plans has one."""
+    """Feeds the map topics, or the map file, to a keeper. Every process that plans has one.
+
+    There is one source of maps. Two would take turns, and each would erase the other's obstacles.
+    """
 
     def __init__(self, node: Node, keeper: MapKeeper, settings: MapSettings) -> None:
         self._node, self._keeper, self._settings = node, keeper, settings
         self._last = b""
+        self._source: str = settings.map_source
         topic = self._subscribe(OccupancyGrid, "map", messages.grid_of)
         self._subscribe(PointCloud2, "voxels", self._grid_of_cloud)
         subscribe_to_any_durability(node, String, "zones", self._on_zones, self._on_lossy_zones)
@@ -62,6 +67,8 @@ class MapListener:
             frame = settings.map_frame
             if isinstance(grid, Site):
                 warm_up_sites()
+            if self._source == _AUTO:
+                self._source = "map" if grid.flat else settings.map
             if grid.flat:
                 message = messages.occupancy_grid(grid, frame)
                 grid = messages.grid_of(message)
@@ -79,16 +86,29 @@ class MapListener:
             return grid_of(message), message.header.frame_id or self._settings.map_frame
 
         def on_map(data: bytes) -> None:
-            if data != self._last:  # a latched map reaches both subscriptions
-                self._last = data
+            if self._is_source(topic) and data != self._last:
+                self._last = data  # a latched map reaches both subscriptions
                 self._keeper.receive(lambda: read(data))
 
         def on_best_effort() -> None:
+            if self._source not in (_AUTO, topic):
+                return
             cause = f"the publisher on `{topic}` is best effort, which loses maps; make it reliable"
             _log.error("Maps are being missed: %s", cause)
             self._keeper.explain_absence(cause)
 
         return subscribe_to_any_durability(self._node, kind, topic, on_map, on_best_effort)
+
+    def _is_source(self, topic: str) -> bool:
+        if self._source == _AUTO:
+            self._source = topic
+        if self._source != topic and topic not in self._keeper.ignored:
+            self._keeper.ignored[topic] = remark = (
+                f"maps on `{topic}` are ignored, since the map comes from `{self._source}`; "
+                "map_source chooses"
+            )
+            _log.warning("A second source: %s", remark)
+        return self._source == topic
 
     def _on_zones(self, data: bytes) -> None:
         self._keeper.set_zones(lambda: zones_in(deserialize_message(data, String).data))
@@ -117,7 +137,7 @@ class MapListener:
                     "nothing is planned until a whole map comes"
                 ) from None
 
-        if update.width and update.height:
+        if update.width and update.height and self._source == "map":
             self._last = b""
             self._keeper.amend(patch)
 

@@ -46,9 +46,21 @@ class _Goal:
 
 
 class FutureActionServer(ActionServer):
-    """Serves an action whose goals each end with a future."""
+    """Serves an action whose goals each end with a future.
 
-    def __init__(self, node: Node, kind: Any, name: str, begin: Begin, result_timeout: int) -> None:
+    If that fails, the goal is aborted with the result that `failure` makes of the error.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        kind: Any,
+        name: str,
+        begin: Begin,
+        result_timeout: int,
+        failure: Callable[[PlanningError], Any] | None = None,
+    ) -> None:
+        self._failure = failure or self._coded
         self._begin, self._keep_seconds, self._services = begin, result_timeout, kind.Impl
         self._list_at: float | None = None
         self._guard = threading.Lock()
@@ -99,10 +111,10 @@ class FutureActionServer(ActionServer):
             work = attempted(
                 lambda: self._begin(request.goal, goal.cancel, handle.publish_feedback)
             )
-            work = mapped(work, lambda result: result, self._failure)
-            work.add_done_callback(lambda _: self._finish(key, work.result()))
+            ended = mapped(work, lambda result: result, self._failure)
+            ended.add_done_callback(lambda _: self._finish(key, ended.result(), work.exception()))
 
-    def _failure(self, error: PlanningError) -> Any:
+    def _coded(self, error: PlanningError) -> Any:
         return self._action_type.Result(error_code=code_of(error), error_msg=str(error))
 
     def _list_active(self) -> float | None:
@@ -138,13 +150,13 @@ class FutureActionServer(ActionServer):
         response = kept[1] if kept else self._services.GetResultService.Response()
         respond(self._handle.send_result_response, self._lock, (header, response))
 
-    def _finish(self, key: bytes, result: Any) -> None:
+    def _finish(self, key: bytes, result: Any, error: BaseException | None) -> None:
         with self._guard:
             goal, now = self._active.pop(key), time.monotonic()
             status, conclude = GoalStatus.STATUS_SUCCEEDED, goal.handle.succeed
             if goal.handle.is_cancel_requested:
                 status, conclude = GoalStatus.STATUS_CANCELED, goal.handle.canceled
-            elif result.error_code:
+            elif error or getattr(result, "error_code", 0):
                 status, conclude = GoalStatus.STATUS_ABORTED, goal.handle.abort
             response = self._services.GetResultService.Response(status=status, result=result)
             for header in goal.askers:

@@ -24,14 +24,10 @@ from offload_core.codes import NoPose, WrongFrame
 from offload_core.ros import messages
 from offload_core.ros.clock import RosClock
 from offload_core.transforms import matrix_of, mount_of, parts_of, rotation_of
+from offload_flight.nodes.tf_buffer import tf2_ros, tf_buffer
 from offload_flight.polyline import point_of
 from offload_flight.pose_track import Fix, PoseTrack
 from offload_flight.settings import PoseSettings
-
-try:
-    import tf2_ros
-except ImportError:
-    tf2_ros = None
 
 _GEOGRAPHIC = "wgs84"
 _ODOMETRY_PAUSE = 0.008
@@ -57,10 +53,7 @@ class Poses:
         self._odometry_child, self._only_odom = self.base_frame, only_odom
         self._last_polled: object = None
         self.map: Callable[[], Grid | None] = lambda: None  # for poses in latitude and longitude
-        self._tf = None
-        if tf2_ros is not None:
-            self._tf = tf2_ros.Buffer()
-            self._listener = tf2_ros.TransformListener(self._tf, node)
+        self._tf = tf_buffer(node, self.base_frame)
         newest = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         node.create_subscription(Odometry, "odom", self._on_odometry, newest)
 

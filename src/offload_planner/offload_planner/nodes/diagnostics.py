@@ -60,7 +60,8 @@ class Diagnostics:
         try:
             known = dispatcher.maps.latest()
             figures = {"occupancy": known.occupancy, "sensed": len(known.validator.sensed.boxes)}
-            yield self._status("map", OK, repr(known.planner.grid), **figures)
+            remarks = [repr(known.planner.grid), *dispatcher.maps.ignored.values()]
+            yield self._status("map", WARN if remarks[1:] else OK, "; ".join(remarks), **figures)
         except PlanningError as error:
             yield self._status("map", ERROR, str(error))
         # A lost server is only a warning: the drone plans without it.

@@ -163,8 +163,7 @@ class Drone:
         if self._settings[NodeSettings].serve_nav2 and importlib.util.find_spec("nav2_msgs"):
             from offload_planner.nodes.nav2 import Nav2Servers
 
-            if Nav2Servers.are_supported():
-                Nav2Servers(self._node("nav2_planner"), paths, missions, self._keep)
+            Nav2Servers(self._node("nav2_planner"), paths, missions, self._settings[NodeSettings])
         self.node.create_subscription(
             BatteryState, "battery_state", self._on_battery, qos_profile_sensor_data
         )

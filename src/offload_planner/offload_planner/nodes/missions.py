@@ -53,15 +53,12 @@ class MissionAction:
         began: float,
         cancel: Cancellation,
         tell: Feedback = lambda _feedback: None,
-        *,
-        from_drone: bool = False,
     ) -> Planned:
         """Plan a goal that came at `began`. Blocks, and raises a `PlanningError` if it fails."""
-        check_count(len(goal.waypoints) + from_drone)
+        check_count(len(goal.waypoints))
         deadline = deadline_of(began, goal.timeout or self._paths.settings.mission_timeout)
         state, poses = self._paths.dispatcher.maps.current(deadline, cancel), self._paths.poses
-        found = [poses.drone(state.frame)] if from_drone else []
-        found += [poses.in_frame(each, state.frame) for each in goal.waypoints]
+        found = [poses.in_frame(each, state.frame) for each in goal.waypoints]
         start, *ends = map(messages.point_of, found)
         order = list(range(len(found)))
         if goal.reorder:
