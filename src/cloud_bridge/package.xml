@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>cloud_bridge</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>The Zenoh link: wire format, map sync, certificates and the planning server.</description>
   <maintainer email="maintainers@offload-planner.invalid">offload-planner maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -11,8 +11,6 @@
 
   <exec_depend>grid_planner</exec_depend>
   <exec_depend>offload_core</exec_depend>
-  <exec_depend>python3-cryptography</exec_depend>
-  <exec_depend>python3-numpy</exec_depend>
 
   <export>
     <build_type>ament_cmake</build_type>

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>map_monitor</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Keeps the current map, and publishes its occupancy and the predicted depth of each request.</description>
   <maintainer email="maintainers@offload-planner.invalid">offload-planner maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -16,11 +16,8 @@
   <exec_depend>rclpy</exec_depend>
   <exec_depend>map_msgs</exec_depend>
   <exec_depend>octomap_msgs</exec_depend>
-  <exec_depend>python3-scipy</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
-  <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-scipy</exec_depend>
 
   <export>
     <build_type>ament_cmake</build_type>

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>mos_monitor</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Measures RTT, loss and speed to each server, and rates the link.</description>
   <maintainer email="maintainers@offload-planner.invalid">offload-planner maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>offload_core</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>What the drone and the server share: settings, the planner protocol, the work queue and ROS glue.</description>
   <maintainer email="maintainers@offload-planner.invalid">offload-planner maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -20,9 +20,6 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>unique_identifier_msgs</exec_depend>
-  <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-scipy</exec_depend>
-  <exec_depend>python3-yaml</exec_depend>
 
   <export>
     <build_type>ament_cmake</build_type>

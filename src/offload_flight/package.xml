@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>offload_flight</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>The flight supervisor and the follower. Nothing else moves the drone.</description>
   <maintainer email="maintainers@offload-planner.invalid">offload-planner maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -22,8 +22,6 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>tf2_ros_py</exec_depend>
   <exec_depend>trajectory_msgs</exec_depend>
-  <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-scipy</exec_depend>
 
   <export>
     <build_type>ament_cmake</build_type>

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>offload_geo</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Reads GIS files, and builds sites from them. No ROS.</description>
   <maintainer email="maintainers@offload-planner.invalid">offload-planner maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -10,7 +10,6 @@
   <buildtool_depend>ament_cmake_python</buildtool_depend>
 
   <exec_depend>grid_planner</exec_depend>
-  <exec_depend>python3-numpy</exec_depend>
 
   <export>
     <build_type>ament_cmake</build_type>

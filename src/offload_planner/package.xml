@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>offload_planner</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Decides where each path is planned, and serves the planning actions.</description>
   <maintainer email="maintainers@offload-planner.invalid">offload-planner maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -25,8 +25,6 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
-  <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-sklearn</exec_depend>
 
   <export>
     <build_type>ament_cmake</build_type>

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>offload_tools</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>The offload command: demo, link emulator, reports and experiments.</description>
   <maintainer email="maintainers@offload-planner.invalid">offload-planner maintainers</maintainer>
   <license>Apache-2.0</license>
@@ -23,17 +23,10 @@
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
-  <exec_depend>python3-scipy</exec_depend>
-  <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>rclpy</exec_depend>
-  <exec_depend>python3-matplotlib</exec_depend>
-  <exec_depend>python3-numpy</exec_depend>
-  <exec_depend>python3-pil</exec_depend>
-  <exec_depend>python3-rich</exec_depend>
-  <exec_depend>python3-sklearn</exec_depend>
 
   <export>
     <build_type>ament_cmake</build_type>

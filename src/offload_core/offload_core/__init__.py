@@ -1,3 +1,3 @@
 """What the drone and the server share."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

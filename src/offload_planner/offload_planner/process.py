@@ -93,6 +93,10 @@ def _on_unraisable(event: sys.UnraisableHookArgs) -> None:
 def _report(name: str, error: BaseException) -> int:
     if _interrupted:
         return 128 + signal.SIGINT
+    if isinstance(error, ModuleNotFoundError):
+        advice = "after deploy/install, source install/offload.bash in each shell"
+        print(f"{name}: {sys.executable} has no module {error.name}; {advice}", file=sys.stderr)
+        return 1
     from grid_planner.errors import PlanningError  # late, as it loads Numba
 
     if isinstance(error, BrokenPipeError):

@@ -23,6 +23,7 @@ from offload_core.ros.parameter_files import sections_of
 
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 _PROFILES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+_CYCLONE = "CYCLONEDDS_URI"
 _NO_LOG_FILE = "--disable-external-lib-logs"
 _log = logging.getLogger(__name__)
 
@@ -30,20 +31,23 @@ _log = logging.getLogger(__name__)
 def keep_to_loopback() -> None:
     """Keep this process's ROS traffic, and its children's, on this machine."""
     os.environ[_RANGE] = "LOCALHOST"
+    middleware = rclpy.get_rmw_implementation_identifier()
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    elif "fastrtps" in rclpy.get_rmw_implementation_identifier():
+    elif "cyclonedds" in middleware:
+        os.environ[_CYCLONE] = str(Path(__file__).with_name("loopback_cyclone.xml"))
+    elif "fastrtps" in middleware:
         # Under LOCALHOST, Fast DDS still opens its ports on every interface.
         profile = _PROFILES[os.environ.get("ROS_DISTRO") == "jazzy"]
         os.environ |= {
             _RANGE: "SYSTEM_DEFAULT",
-            profile: str(Path(__file__).with_name("loopback.xml")),
+            profile: str(Path(__file__).with_name("loopback_fastdds.xml")),
         }
 
 
 def _wants_loopback() -> bool:
     """Sourcing a ROS installation, or setting up its discovery, is a choice that we leave alone."""
-    if {*_PROFILES, "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"} & os.environ.keys():
+    if {*_PROFILES, _CYCLONE, "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"} & os.environ.keys():
         return False
     return os.environ.get(_RANGE, os.environ.get("ROS_DISTRO", "LOCALHOST")) == "LOCALHOST"
 
