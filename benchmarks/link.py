@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
 import random
@@ -20,7 +21,7 @@ from cloud_bridge.address import Address
 from cloud_bridge.client.pool import ServerPool
 from cloud_bridge.settings import LinkSettings
 from common import seconds_of
-from grid_planner import Planner, PlannerSettings
+from grid_planner import Planner, PlannerSettings, PlanningError
 from offload_core.backend import Request
 from offload_core.cancellation import Cancellation
 from offload_core.jobs import PathJob
@@ -30,6 +31,7 @@ from offload_tools.emulation import generated
 from offload_tools.emulation.emulated_link import DEAD, Conditions, EmulatedLink
 from offload_tools.emulation.server_process import free_port
 from offload_tools.emulation.slowed import SlowedCpu
+from support import Running, eventually
 
 STEADY = [
     Conditions(5, 0, 100),
@@ -271,6 +273,60 @@ def faults(bench: Bench) -> Rows:
         yield name, len(results), *(f"{share:.1%}" for share in np.mean(results, axis=0))
 
 
+def router(bench: Bench) -> Rows:
+    """Six drones ask without pause, over 40 ms. Drones are slowed 32×, and the servers 4×."""
+    yield (
+        "Servers behind the router",
+        "Answers a second",
+        "Failed",
+        "Median, ms",
+        "Slowest, ms",
+        "By a, b, c and the drones",
+    )
+    address = f"127.0.0.1:{(port := free_port())}"
+    bench.own(Running("router", "--listen", address)).ready()
+
+    def join(name: str) -> Any:
+        return bench.server("--router", address, "--name", name, "--workers", "1", slowdown=4)
+
+    servers, grid, drones = [join(name) for name in "abc"], generated.city(1000, 7), []
+    for _ in range(6):
+        link = LinkSettings(cloud=(bench.own(EmulatedLink(port, Conditions(40))).address,))
+        deciding = DecisionSettings(state_dir=bench.enter_context(tempfile.TemporaryDirectory()))
+        made = Assembly(PlannerSettings(), link, deciding, SlowedCpu(32))
+        drones.append(bench.own(made.with_map(grid)))
+    for drone in drones:
+        eventually(lambda pool=drone.pool: len(pool.statuses()) == 3 and pool.wait_until_synced(9))
+    planner = drones[0].maps.current().planner
+    requests = generated.random_requests(planner, 100, 7, near=70)
+
+    def keep_asking(drone: Assembly) -> list[tuple[float, str]]:
+        answers, end = [], time.monotonic() + 15
+        while (began := time.monotonic()) < end:
+            try:
+                job = PathJob(*random.choice(requests))
+                answer, backend = drone.dispatcher.run(Request(job, began + 10))
+                backend = backend if planner.is_safe(answer.result.points) else ""
+            except PlanningError:
+                backend = ""
+            answers.append((1e3 * (time.monotonic() - began), backend))
+        return answers
+
+    for name, event in (
+        ("Three", bool),
+        ("c is killed", servers[2].kill),
+        ("c is started again", lambda: join("c")),
+    ):
+        with ThreadPoolExecutor(len(drones)) as pool:
+            asking = pool.map(keep_asking, drones)
+            time.sleep(1)
+            event()
+            times, backends = zip(*itertools.chain(*asking), strict=True)
+        shares = (backends.count(each) for each in ("cloud_a", "cloud_b", "cloud_c", "local"))
+        figures = len(times) / 15, backends.count(""), float(np.median(times)), max(times)
+        yield name, *figures, ", ".join(map(str, shares))
+
+
 def outages(bench: Bench) -> Rows:
     yield "Outage, s", "RTT, ms", "Read as down after, s", "First offloaded answer after its end, s"
     planner = Planner(generated.city(500, 7))
@@ -303,4 +359,4 @@ def outages(bench: Bench) -> Rows:
 
 
 if __name__ == "__main__":
-    run_parts("link", __doc__, monitor, loaded, sync, overhead, fleet_load, faults, outages)
+    run_parts("link", __doc__, monitor, loaded, sync, overhead, fleet_load, faults, router, outages)

@@ -35,9 +35,8 @@ class ServerPool:
     """The `Servers` of a process that holds the links itself."""
 
     def __init__(self, settings: LinkSettings, meter: Callable[[RemoteServer], Meter]) -> None:
-        credentials = Credentials.read(
-            settings.certs, "drone", in_date=False
-        )  # or nothing would plan
+        # Dates are checked at each dial, so that the drone starts whatever its clock says.
+        credentials = Credentials.read(settings.certs, "drone", in_date=False)
         wanted = [(text, tier) for tier in TIERS for text in getattr(settings, tier) if text]
         names = [parse_server(*each, certified=bool(credentials))[0] for each in wanted]
         if repeated := {name for name in names if names.count(name) > 1}:
