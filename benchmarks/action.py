@@ -16,8 +16,8 @@ from rclpy.executors import SingleThreadedExecutor
 
 from common import Report, parser, seconds_of
 from grid_planner import Planner, load_map, warm_up
+from offload_core.ros.loopback import keep_to_loopback
 from offload_core.ros.messages import pose_stamped
-from offload_core.ros.runtime import keep_to_loopback
 from offload_tools.emulation import generated
 
 

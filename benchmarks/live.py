@@ -30,7 +30,7 @@ from grid_planner import Grid, Planner, load_map
 from map_monitor.settings import MapSettings
 from mos_monitor.node import STATUS_TOPIC
 from offload_core.ros import messages
-from offload_core.ros.runtime import keep_to_loopback
+from offload_core.ros.loopback import keep_to_loopback
 from offload_planner.nodes.drone import Drone
 from offload_planner.process import freeze_garbage_collector
 from offload_planner.settings import DecisionSettings

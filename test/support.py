@@ -1,6 +1,7 @@
 """Maps, references and processes that several tests use."""
 
 import math
+import re
 import signal
 import subprocess
 import sys
@@ -164,6 +165,7 @@ def offload(*words, **options):
         [*OFFLOAD, *map(str, words)], capture_output=True, text=True, timeout=170, **options
     )
     assert "Traceback" not in done.stderr, done.stderr
+    done.stderr = re.sub(r".*not multicast-capable.*\n", "", done.stderr)  # from Cyclone DDS
     return done
 
 

@@ -3,9 +3,9 @@ import csv
 import json
 import os
 import re
+import shutil
 import sqlite3
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -52,7 +52,7 @@ def test_plan_names_a_fault_in_one_line(tmp_path, words, cause):
 
 def test_planning_and_serving_need_no_ros(tmp_path):
     (tmp_path / "rclpy.py").write_text("raise ModuleNotFoundError(name='rclpy')")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}"}
     assert offload("plan", save_map(walled(), tmp_path), *ENDS, env=environment).returncode == 0
     assert offload("serve", "--help", env=environment).returncode == 0
     assert "needs ROS 2" in offload("drone", env=environment).stderr
@@ -64,18 +64,14 @@ def test_a_port_in_use_is_named(server):
     )
 
 
+@pytest.mark.skipif(not shutil.which("ss"), reason="it needs iproute2")
 def test_by_default_every_socket_is_on_loopback(own):
     address = f"127.0.0.1:{free_port()}"
     for command in (("serve", "--listen", address), ("drone", "--cloud", address)):
         pid = own(Running(*command)).ready().process.pid
-        links = subprocess.run(
-            ["ls", "-l", f"/proc/{pid}/fd"], capture_output=True, text=True
-        ).stdout
-        inodes, bound = set(re.findall(r"socket:\[(\d+)\]", links)), set()
-        for table in Path(f"/proc/{pid}/net").glob("[ut][dc]p*"):
-            rows = [line.split() for line in table.read_text().splitlines()[1:]]
-            bound |= {row[1].split(":")[0] for row in rows if row[9] in inodes}
-        assert bound == {"0100007F"}
+        listed = subprocess.run(["ss", "-tuanp"], capture_output=True, text=True).stdout
+        bound = [line.split()[4] for line in listed.splitlines() if f"pid={pid}," in line]
+        assert bound and all(re.match(r"127\.0\.0\.1:|.*%lo:", each) for each in bound), bound
 
 
 @needs_data

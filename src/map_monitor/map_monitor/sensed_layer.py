@@ -17,6 +17,7 @@ from grid_planner.maps.lines import Vector
 from grid_planner.maps.sensed import NOTHING_SENSED, Sensed, bucket_of
 from map_monitor import sensor_view
 from map_monitor.sensor_view import HIDDEN, SEEN_THROUGH, UNSEEN, SensorView, moved
+from offload_core.transforms import point_of
 
 MAX_BOXES = 300_000  # past that, the farthest go
 _MAX_SENSORS = 16
@@ -84,11 +85,11 @@ class SensedLayer:
         """Take in a cloud, which comes `seconds` after the last."""
         points = np.require(scan.points, float, ["C", "W"])
         to_map, sensor = np.array(scan.frame_pose, float, order="C"), scan.sensor_pose
-        drone = _NOWHERE if scan.drone is None else _vector(scan.drone)
+        drone = _NOWHERE if scan.drone is None else point_of(scan.drone)
         rules = self._rules._replace(seconds=float(seconds))
         view, from_map, eye = self._view(scan.sensor), np.full((4, 4), np.nan), _NOWHERE
         if sensor is not None:
-            from_map, eye = np.ascontiguousarray(np.linalg.inv(sensor)), _vector(sensor[:3, 3])
+            from_map, eye = np.ascontiguousarray(np.linalg.inv(sensor)), point_of(sensor[:3, 3])
             sensor_view.look(view, points, from_map @ to_map)
         hits, nearest = self._hits(points, to_map, eye, drone)
         self.is_touched = nearest < _TOUCHING * rules.body
@@ -143,7 +144,7 @@ class SensedLayer:
         if len(boxes) > MAX_BOXES:
             sample = boxes[:: max(len(boxes) // 4000, 1), :3]
             if math.isnan(self._centre[0]):
-                self._centre = _vector(np.median(sample, axis=0))
+                self._centre = point_of(np.median(sample, axis=0))
             apart = np.linalg.norm(sample - self._centre, axis=1)
             reach = float(np.quantile(apart, 0.9 * MAX_BOXES / len(boxes)))
         elif len(boxes) < 0.9 * MAX_BOXES:
@@ -154,10 +155,6 @@ class SensedLayer:
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache."""
     SensedLayer(0.1, 5.0, 0.2).add(Scan(np.ones((9, 3)), np.eye(4), np.eye(4), (0, 0, 0)), 0.1)
-
-
-def _vector(point: Vector | Array) -> Vector:
-    return float(point[0]), float(point[1]), float(point[2])
 
 
 @inlined

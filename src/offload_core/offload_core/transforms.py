@@ -54,3 +54,8 @@ def mount_of(sensor_pose: Sequence[float]) -> Array:
         )
     values = (*sensor_pose, *[0.0] * 6)
     return matrix_of(values[:3], Rotation.from_euler("xyz", values[3:6]))
+
+
+def point_of(values: Sequence[float] | Array) -> tuple[float, float, float]:
+    """Three numbers as plain floats."""
+    return float(values[0]), float(values[1]), float(values[2])

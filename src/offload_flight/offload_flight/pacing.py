@@ -7,8 +7,9 @@ import math
 import numpy as np
 
 from grid_planner.compiled import Array
+from offload_core.transforms import point_of
 from offload_flight.course_tracker import LEAST_ROOM, CourseTracker
-from offload_flight.polyline import Point, point_of
+from offload_flight.polyline import Point
 from offload_flight.pose_track import as_measured
 from offload_flight.setpoint import Setpoint
 

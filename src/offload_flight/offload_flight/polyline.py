@@ -7,16 +7,11 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 
-from grid_planner.compiled import Array
+from offload_core.transforms import point_of
 
 Point = tuple[float, float, float]
 
 _SAME_PLACE = 1e-7  # metres
-
-
-def point_of(values: Sequence[float] | Array) -> Point:
-    """Three numbers as plain floats."""
-    return float(values[0]), float(values[1]), float(values[2])
 
 
 class Polyline:

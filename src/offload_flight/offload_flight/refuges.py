@@ -11,11 +11,12 @@ from grid_planner import NoPath, PlanningError
 from grid_planner.sites.validator import SiteValidator
 from map_monitor.keeper import MapKeeper
 from offload_core.cancellation import Cancellation
+from offload_core.transforms import point_of
 from offload_flight.battery import CLIMBING_SECONDS
 from offload_flight.goal import Leg, Waypoint
 from offload_flight.heights import Heights, over_pad
 from offload_flight.legs import LegRequest, plan_leg
-from offload_flight.polyline import Point, point_of
+from offload_flight.polyline import Point
 from offload_flight.senses import Senses
 from offload_flight.settings import FlightSettings
 from offload_flight.vehicles.vehicle import LANDING_SPEED

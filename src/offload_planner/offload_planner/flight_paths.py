@@ -11,9 +11,10 @@ from map_monitor.keeper import MapState
 from offload_core.backend import LOCAL, Request
 from offload_core.cancellation import Cancellation
 from offload_core.jobs import PathJob
+from offload_core.transforms import point_of
 from offload_flight.goal import Leg
 from offload_flight.legs import LegRequest, plan_leg
-from offload_flight.polyline import Point, point_of
+from offload_flight.polyline import Point
 from offload_planner.dispatcher import Dispatcher, Target
 from offload_planner.hedged_request import Outcome
 from offload_planner.missions.planner import MissionPlanner

@@ -110,7 +110,7 @@ def repair(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
     result = {"items": len(mission.items), "added": added, "repaired": faults}
     result |= {"points": points.tolist(), "geo_points": site.to_geographic(points).tolist()}
     lines = [f"Repaired: {text}" for text in faults] or ["Nothing needed repair"]
-    lines.append(f"{len(before)} items and {len(added)} new waypoints")
+    lines.append(f"{len(before)} items and {len(added)} new waypoint{'s' * (len(added) != 1)}")
     return result, lines + ["Give --export FILE to save it"] * (not arguments.export)
 
 

@@ -28,7 +28,7 @@ from cloud_bridge.server.uploads import Reply, Uploads
 from cloud_bridge.settings import ServerSettings
 from cloud_bridge.status import MapStatus, Status
 from grid_planner import InvalidSetting, Planner, PlanningError
-from grid_planner.search.tables import half_of_memory
+from grid_planner.search.tables import all_cores, half_of_memory
 from grid_planner.warming import warm_up, warm_up_tours
 from offload_core import __version__, work_queue
 from offload_core.backend import Answer
@@ -60,7 +60,7 @@ class Server:
         warm_up()
         warm_up_tours()
 
-        workers = settings.workers or _cores()
+        workers = settings.workers or all_cores()
         memory = settings.memory << 20 or half_of_memory()
         self._trains = PacketTrains()
         self._drones, self._began = Drones(), time.monotonic()
@@ -214,10 +214,6 @@ def _reply(query: zenoh.Query, outcome: wire.Message | Exception) -> None:
         outcome = job_messages.failure(outcome)
     with contextlib.suppress(zenoh.ZError), query:  # the session may have closed meanwhile
         query.reply(query.key_expr, wire.encode(outcome), express=True)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 def _name_for(settings: ServerSettings) -> str:

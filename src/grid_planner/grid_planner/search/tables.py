@@ -75,13 +75,15 @@ class Allowance:
     ) -> tuple[int, int]:
         """The widest tables that fit, and then the most threads. Raises if none fit."""
         for width in WIDTHS[WIDTHS.index(widest) :]:
-            spare = (self.memory or half_of_memory()) - (
-                least := 4 * width * cells + fixed_bytes + flood_bytes
-            )
-            if spare >= 0:
-                threads = self.threads or len(os.sched_getaffinity(0))
-                return width, int(min(threads, width, 1 + spare / flood_bytes))
+            least = 4 * width * cells + fixed_bytes + flood_bytes
+            if (spare := (self.memory or half_of_memory()) - least) >= 0:
+                return width, int(min(self.threads or all_cores(), width, 1 + spare / flood_bytes))
         raise InvalidSetting(f"preparing this map needs at least {(least >> 20) + 1:,} MB")
+
+
+def all_cores() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0))
 
 
 def half_of_memory() -> int:

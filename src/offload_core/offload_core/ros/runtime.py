@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import logging
-import os
 import re
 import threading
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import rclpy
@@ -19,37 +18,11 @@ from rclpy.signals import SignalHandlerOptions
 
 from grid_planner import InvalidSetting
 from offload_core.ros.action_loop import Action, ActionLoop
+from offload_core.ros.loopback import confining_new_sockets, keep_to_loopback, wants_loopback
 from offload_core.ros.parameter_files import sections_of
 
-_RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
-_PROFILES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
-_CYCLONE = "CYCLONEDDS_URI"
 _NO_LOG_FILE = "--disable-external-lib-logs"
 _log = logging.getLogger(__name__)
-
-
-def keep_to_loopback() -> None:
-    """Keep this process's ROS traffic, and its children's, on this machine."""
-    os.environ[_RANGE] = "LOCALHOST"
-    middleware = rclpy.get_rmw_implementation_identifier()
-    if os.environ.get("ROS_DISTRO") == "humble":
-        os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    elif "cyclonedds" in middleware:
-        os.environ[_CYCLONE] = str(Path(__file__).with_name("loopback_cyclone.xml"))
-    elif "fastrtps" in middleware:
-        # Under LOCALHOST, Fast DDS still opens its ports on every interface.
-        profile = _PROFILES[os.environ.get("ROS_DISTRO") == "jazzy"]
-        os.environ |= {
-            _RANGE: "SYSTEM_DEFAULT",
-            profile: str(Path(__file__).with_name("loopback_fastdds.xml")),
-        }
-
-
-def _wants_loopback() -> bool:
-    """Sourcing a ROS installation, or setting up its discovery, is a choice that we leave alone."""
-    if {*_PROFILES, _CYCLONE, "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"} & os.environ.keys():
-        return False
-    return os.environ.get(_RANGE, os.environ.get("ROS_DISTRO", "LOCALHOST")) == "LOCALHOST"
 
 
 def _initialised(arguments: list[str]) -> Context:
@@ -73,7 +46,7 @@ class Runtime:
     """
 
     def __init__(self, ros_arguments: Sequence[str] = ()) -> None:
-        if _wants_loopback():
+        if wants_loopback():
             keep_to_loopback()
         words = itertools.pairwise(ros_arguments)
         files = [file for flag, file in words if flag == "--params-file"]
@@ -87,13 +60,15 @@ class Runtime:
 
     def node(self, name: str, *, holds_parameters: bool = False, **options: Any) -> Node:
         """Make a node, which spins from the next `start`."""
-        node = Node(
-            name,
-            context=self._context,
-            start_parameter_services=holds_parameters,
-            enable_rosout=holds_parameters,
-            **options,
-        )
+        # The first node opens the middleware's sockets.
+        with contextlib.nullcontext() if self._nodes else confining_new_sockets():
+            node = Node(
+                name,
+                context=self._context,
+                start_parameter_services=holds_parameters,
+                enable_rosout=holds_parameters,
+                **options,
+            )
         executor = SingleThreadedExecutor(context=self._context)
         executor.add_node(node)
         self._nodes.append((node, executor))

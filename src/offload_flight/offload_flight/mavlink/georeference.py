@@ -10,11 +10,12 @@ import numpy as np
 from pymavlink.dialects.v20 import ardupilotmega as mavlink
 
 from grid_planner.sites.geodesy import Anchor
+from offload_core.transforms import point_of
 from offload_flight.mavlink.downloads import Download
 from offload_flight.mavlink.frames import LocalFrame
 from offload_flight.mavlink.link import Link
 from offload_flight.mavlink.telemetry import Telemetry
-from offload_flight.polyline import Point, point_of
+from offload_flight.polyline import Point
 from offload_flight.vehicles.vehicle import Datum, Geography
 
 _PLACE, _RATE = "GLOBAL_POSITION_INT", 5

@@ -23,9 +23,8 @@ from offload_core.clock import lateness
 from offload_core.codes import NoPose, WrongFrame
 from offload_core.ros import messages
 from offload_core.ros.clock import RosClock
-from offload_core.transforms import matrix_of, mount_of, parts_of, rotation_of
+from offload_core.transforms import matrix_of, mount_of, parts_of, point_of, rotation_of
 from offload_flight.nodes.tf_buffer import tf2_ros, tf_buffer
-from offload_flight.polyline import point_of
 from offload_flight.pose_track import Fix, PoseTrack
 from offload_flight.settings import PoseSettings
 

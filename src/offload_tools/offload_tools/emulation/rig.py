@@ -17,7 +17,7 @@ from offload_core.backend import ServerStatus
 from offload_core.codes import NoMap, ServerUnreachable
 from offload_core.futures import wait_until
 from offload_core.ros import messages
-from offload_core.ros.runtime import keep_to_loopback
+from offload_core.ros.loopback import keep_to_loopback
 from offload_core.ros.subscriptions import LATCHED
 from offload_planner.nodes.drone import Drone
 from offload_planner.process import freeze_garbage_collector

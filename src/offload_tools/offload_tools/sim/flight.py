@@ -20,9 +20,8 @@ from grid_planner.trajectory.yaw import wrapped
 from map_monitor.settings import SensorSettings
 from offload_core.codes import error_for
 from offload_core.ros import messages
-from offload_core.transforms import yaw_of
+from offload_core.transforms import point_of, yaw_of
 from offload_flight.goal import Leg, Plan, State, Status
-from offload_flight.polyline import point_of
 from offload_flight.settings import AutopilotSettings, FlightSettings
 from offload_planner.missions.visits import Visit
 from offload_planner.nodes.follower_process import FollowerProcess
