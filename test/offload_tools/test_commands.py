@@ -15,7 +15,7 @@ from grid_planner import Planner
 from offload_planner.policies.classifiers import Classifier
 from offload_tools.cli import COMMANDS
 from offload_tools.emulation.server_process import free_port
-from support import DATA, Running, needs_data, offload, point_clearances, save_map, walled
+from support import DATA, ROOT, Running, needs_data, offload, point_clearances, save_map, walled
 
 ENDS = ("--start", 1, 1, "--goal", 9, 1)
 
@@ -153,3 +153,13 @@ def test_plan_gives_a_flights_duration_and_clearance_and_saves_its_trajectory(tm
     assert np.hypot(*(rows[:, 1:3] - (2, 6)).T).min() < 0.13
     least = point_clearances(walled(), rows[:, 1:3]).min()
     assert result["min_clearance"] == pytest.approx(least, abs=0.002) and least >= 0.35
+
+
+def test_the_worked_examples_that_need_no_vehicle_run_as_written(tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    text = (ROOT / "docs/examples.md").read_text()
+    commands = re.findall(r"^offload ((?:plan|site|check) .*)", text, re.M)
+    done = [offload(*command.split(), cwd=tmp_path) for command in commands]
+    assert [each.returncode for each in done] == [0, 0, 0, 1, 0, 0, 0]
+    assert "Sortie 2" in done[1].stdout and "Sortie 3" not in done[1].stdout
+    assert "Heliport" in done[3].stdout and "1 new waypoint\n" in done[4].stdout
