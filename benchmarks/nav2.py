@@ -17,6 +17,7 @@ from common import ROOT, seconds_of
 from grid_planner import Grid, Planner
 from grid_planner.route import densified
 from offload_core.ros import messages
+from offload_planner.process import freeze_garbage_collector
 from offload_tools.emulation import generated
 from ros_support import User
 
@@ -46,6 +47,7 @@ def is_path_valid(bench: Bench) -> Rows:
     user.start(ros=("--params-file", str(ROOT / "config/nav2.yaml"))).until(0, *ends)
     client = user.node.create_client(IsPathValid, "is_path_valid")
     client.wait_for_service()
+    freeze_garbage_collector()  # or this process would stall itself
 
     def milliseconds(request: IsPathValid.Request) -> float:
         time.sleep(0.047)
