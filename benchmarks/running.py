@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from geometry_msgs.msg import PoseStamped
 from offload_interfaces.action import PlanMission
 from offload_interfaces.msg import Waypoint
 from PIL import Image
@@ -29,6 +30,7 @@ from grid_planner import Planner, PlannerSettings, load_map
 from offload_core.backend import Request
 from offload_core.jobs import PathJob
 from offload_core.ros import messages
+from offload_core.ros.subscriptions import LATCHED
 from offload_planner.assembly import Assembly
 from offload_planner.decision_log import DecisionLog
 from offload_planner.settings import DecisionSettings
@@ -218,13 +220,15 @@ def drone(bench: Bench) -> Rows:
 def flying(bench: Bench) -> Rows:
     """Medians of five, from a call to the first sign of it at a client. The way is 30 m or more."""
     calls = "`goal_pose`", "`navigate`", "with 10,000 waypoints", "`pause`", "`resume`", "`stop`"
-    yield "Map", *calls
+    yield "Map", *calls, "`return_home`"
     for side in (500, 4000):
         with Bench(bench.data) as own:
             grid, pilot = generated.city(side, 7), own.own(Pilot())
             ends = generated.random_requests(Planner(grid), 1, 7, near=0.06 * side)[0]
             pilot.position, goal = ((*end, 1.5) for end in ends)
             pilot.start("--map", save_map(grid, scratch(own)), roles=("all", "follower"))
+            homes = pilot.node.create_publisher(PoseStamped, "home", LATCHED)
+            homes.publish(messages.pose_stamped(goal[:2], "map"))
             yield (
                 f"{side}²",
                 *map(float, np.median([_calls(pilot, goal) for _ in range(5)], axis=0)),
@@ -234,7 +238,7 @@ def flying(bench: Bench) -> Rows:
 def _calls(pilot: Pilot, goal: tuple[float, ...]) -> list[float]:
     """The drone does not obey, so each flight starts from the same place."""
     paths = pilot.listen(MultiDOFJointTrajectory, "trajectory", 1)
-    names = "pause", "resume", "stop"
+    names = "pause", "resume", "stop", "return_home"
     clients = {name: pilot.node.create_client(Trigger, name) for name in names}
     assert all(client.wait_for_service(30) for client in clients.values())
     many = [Waypoint(pose=messages.pose_stamped(at, "map")) for at in (goal, pilot.position)] * 5000
@@ -257,12 +261,9 @@ def _calls(pilot: Pilot, goal: tuple[float, ...]) -> list[float]:
         times.append(until("flying", call))
         service("stop", "idle")
     times.append(until("flying", partial(pilot.navigate, *many)))
-    return [
-        *times,
-        service("pause", "paused"),
-        service("resume", "flying"),
-        service("stop", "idle"),
-    ]
+    times += map(service, names, ("paused", "flying", "idle", "flying"))
+    service("stop", "idle")
+    return times
 
 
 if __name__ == "__main__":

@@ -179,6 +179,16 @@ def other_work(seed: int) -> Iterator[tuple[str, str]]:
     tracemalloc.stop()
     yield "`prepare()` on 2000²", f"{seconds:.1f} s, {peak / cells.size:.0f} bytes a cell in all"
 
+    huge = Planner(generated.city(8000, seed))
+    requests = generated.random_requests(huge, 10, seed, near=400)
+    plain = timed(huge.plan, requests)[0]
+    seconds = seconds_of(lambda: huge.prepare(memory=4 << 30))
+    yield (
+        "`prepare()` on an 8000² city, within 4 GB",
+        f"{seconds:.0f} s for {huge.tables.width} landmarks; long searches go from {plain:.0f} ms "
+        f"to {timed(huge.plan, requests)[0]:.0f}",
+    )
+
 
 def main() -> None:
     flags = parser(__doc__)

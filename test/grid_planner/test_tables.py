@@ -111,3 +111,11 @@ def test_a_site_costs_the_same_from_either_end_and_with_tables(monkeypatch):
     planner.prepare()
     costs, work = costs_and_work()
     assert costs == pytest.approx(forward, rel=2e-6) and work < plain_work
+
+
+def test_claiming_memory_between_searches_changes_no_answer():
+    planner = Planner(noisy(300))
+    before = planner.plan((1, 1), (28, 27))
+    planner.claim_memory()
+    after = planner.plan((1, 1), (28, 27))
+    assert (after.cost, after.expanded) == (before.cost, before.expanded)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -70,6 +71,13 @@ class Searchable:
             if had_others:
                 self._let_go()
         return self
+
+    def claim_memory(self) -> None:
+        """Take the pages that searches will work in. Faulting them in slows the first tenfold."""
+        with contextlib.ExitStack() as stack:
+            for _ in range(max(len(self._idle), 1)):
+                records = stack.enter_context(self._borrowed()).frontier.records
+                records[:: mmap.PAGESIZE // records.itemsize] |= 0
 
     def cost_map(self) -> Array:
         """Each cell's value after inflation; 127 where it is blocked."""

@@ -136,7 +136,7 @@ class Preparer:
         for misfit, get in sorted(found, key=lambda each: each[0]):
             if misfit < MOST_MISFIT and (tables := get()):
                 if tables is not base.tables:
-                    self._store.give(base, tables)
+                    self._give(base, tables)
                     _log.info("Found tables for %s, for %s", planner.grid, base.drone)
                 break
         return _is_good(base)
@@ -157,11 +157,15 @@ class Preparer:
         _log.info("Preparing %s for %s", planner.grid, base.drone)
         cancel = _IdleCores(self._free_cores, is_over)
         planner.using(NO_TABLES).prepare(cancel=cancel, memory=self._memory(), threads=self._cores)
-        self._store.give(base, tables := planner.tables)
+        self._give(base, tables := planner.tables)
         seconds = time.monotonic() - began
         _log.info("Prepared %s in %.1f s, with %d landmarks", planner.grid, seconds, tables.width)
         if _is_good(base):  # a map that is still being explored is not worth writing
             self._cache.save(tables)
+
+    def _give(self, base: BaseMap, tables: Tables) -> None:
+        base.planner.claim_memory()
+        self._store.give(base, tables)
 
     def _memory(self) -> int:
         return max(int(_MEMORY_SHARE * (self._store.budget_bytes - self._store.used_bytes())), 1)

@@ -156,6 +156,9 @@ class SitePlanner(Planner):
         spans, climb_cost = self._zoned.spans(self.grid), self.settings.climb_cost
         return span_landmarks.build(self.tables_key, spans, climb_cost, allowance, keep_going)
 
+    def claim_memory(self) -> None:
+        """Nothing: a site's searches need memory only for the spans that they reach."""
+
     def _let_go(self) -> None:
         self._spare.clear()
 
