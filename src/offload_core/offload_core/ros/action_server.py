@@ -156,7 +156,7 @@ class FutureActionServer(ActionServer):
             status, conclude = GoalStatus.STATUS_SUCCEEDED, goal.handle.succeed
             if goal.handle.is_cancel_requested:
                 status, conclude = GoalStatus.STATUS_CANCELED, goal.handle.canceled
-            elif error is not None or getattr(result, "error_code", 0):
+            elif error is not None or getattr(result, "error_code", False):
                 status, conclude = GoalStatus.STATUS_ABORTED, goal.handle.abort
             response = self._services.GetResultService.Response(status=status, result=result)
             for header in goal.askers:
