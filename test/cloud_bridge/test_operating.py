@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import ssl
+import time
 import urllib.request
 
 import pytest
@@ -81,6 +82,16 @@ def test_the_log_names_who_came_and_went_and_a_revocation_logs_no_error(own, fle
     for line in ("drone bob has connected from", "bob has a new map", "drone bob is revoked"):
         assert line in caplog.text
     assert "already in use" not in caplog.text
+
+
+def test_the_log_tells_of_each_departure_once(own, fleet, caplog):
+    caplog.set_level(logging.INFO, "cloud_bridge.server")
+    address = Address.parse(serving(own, fleet.folder / "server"))
+    for _ in range(5):
+        sessions.dial(address, Credentials.read(fleet.folder / "bob", None)).close()
+    eventually(lambda: len(set(re.findall(r"bob at \S+ has gone", caplog.text))) == 5)
+    time.sleep(0.5)
+    assert caplog.text.count("has gone") == 5
 
 
 def test_metrics_beyond_loopback_are_only_for_a_server_on_the_roster(own, fleet):

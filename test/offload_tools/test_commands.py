@@ -10,11 +10,13 @@ import subprocess
 import numpy as np
 import pytest
 from PIL import Image
+from visualization_msgs.msg import MarkerArray
 
 from grid_planner import Planner
 from offload_planner.policies.classifiers import Classifier
 from offload_tools.cli import COMMANDS
 from offload_tools.emulation.server_process import free_port
+from ros_support import User
 from support import DATA, ROOT, Running, needs_data, offload, point_clearances, save_map, walled
 
 ENDS = ("--start", 1, 1, "--goal", 9, 1)
@@ -111,13 +113,13 @@ def test_calibrate_trains_the_papers_models(tmp_path, server):
     assert json.loads((tmp_path / "depth.json").read_text())["intercept"] > 1
 
 
-def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
+def test_the_report_is_self_contained_and_keeps_text_as_text(own, tmp_path):
     (trace := tmp_path / "t.csv").write_text("time_s,rtt_ms,loss,mbps\n0,5,0,50\n")
     file = save_map(walled(), tmp_path)
-    assert (
-        offload("demo", file, "--trace", trace, "--state-dir", tmp_path, cwd=tmp_path).returncode
-        == 0
-    )
+    drawn = (user := own(User())).listen(MarkerArray, "markers")
+    words = "--trace", trace, "--state-dir", tmp_path, "--namespace", user.namespace
+    assert offload("demo", file, *words, cwd=tmp_path).returncode == 0
+    assert sum(len(each.markers[0].points) >= 2 for each in drawn) >= 30, "rviz shows the paths"
     with contextlib.closing(sqlite3.connect(tmp_path / "decisions.sqlite")) as database, database:
         database.execute("UPDATE decisions SET error_msg = '=1+1<script>'")
     assert offload("report", tmp_path, "--csv", "r.csv", cwd=tmp_path).returncode == 0
@@ -127,6 +129,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(tmp_path):
         False,
         False,
     )
+    assert "<details" not in page, "the demo flies nothing"
     rows = list(csv.DictReader((tmp_path / "r.csv").read_text().splitlines()))
     assert (len(rows), rows[0]["error_msg"]) == (108, "'=1+1<script>")
     assert "not a readable decision log" in offload("report", trace).stderr
@@ -153,6 +156,13 @@ def test_plan_gives_a_flights_duration_and_clearance_and_saves_its_trajectory(tm
     assert np.hypot(*(rows[:, 1:3] - (2, 6)).T).min() < 0.13
     least = point_clearances(walled(), rows[:, 1:3]).min()
     assert result["min_clearance"] == pytest.approx(least, abs=0.002) and least >= 0.35
+
+
+def test_the_references_python_runs_as_written(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    text = (ROOT / "docs/reference.md").read_text()
+    exec("".join(re.findall(r"```python\n(.*?)```", text, re.S)), {})
+    assert "\nTrue\n" in capsys.readouterr().out
 
 
 def test_the_worked_examples_that_need_no_vehicle_run_as_written(tmp_path):

@@ -44,6 +44,7 @@ class Listener:
         self._session.close()
 
     def _open(self) -> None:
+        self._links: set[str] = set()
         self._session = session = sessions.listen(self.addresses, self._credentials, self._roster)
         self._declared = [
             session.info.declare_link_events_listener(sessions.direct_callback(self._on_link)),
@@ -56,8 +57,12 @@ class Listener:
         names = {member.common_name: _titled(member) for member in members or ()}
         who, where = names.get(holder or "", "A peer"), str(event.link.dst).split("?")[0]
         if event.kind != zenoh.SampleKind.PUT:
-            _log.info("%s at %s has gone", who, where)
-        elif members is not None and holder not in names:
+            with contextlib.suppress(KeyError):  # Zenoh may tell of one end twice
+                self._links.remove(where)
+                _log.info("%s at %s has gone", who, where)
+            return
+        self._links.add(where)
+        if members is not None and holder not in names:
             _log.warning("%r at %s is refused: it is not on the roster", holder, where)
         else:
             _log.info("%s has connected from %s", who, where)

@@ -80,7 +80,7 @@ class Server:
             stack.callback(preparer.close)
             for number, planner in enumerate(maps, 1):
                 self.store.admit(planner.grid.stored_cells)
-                self.store.adopt(name := f"map {number}", planner)
+                self.store.adopt(name := f"the server (--map {number})", planner)
                 preparer.provide(self.store.rebase(name, planner))
             if settings.prepare:
                 preparer.start()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import textwrap
 import time
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from geometry_msgs.msg import Vector3
@@ -70,19 +71,11 @@ class Display:
             (1, 1, 1),
             text="\n".join([*doing, *scores]),
         )
-        path = _marker(
-            "path",
-            Marker.LINE_STRIP,
-            frame,
-            size / 4,
-            colour_of(leg.planned_by if leg else ""),
-        )
+        points = course.points if course else ()
+        path = path_marker("path", frame, size / 4, points, leg.planned_by if leg else "")
         drone = _marker("drone", Marker.SPHERE, frame, size, (0.9, 0.1, 0.1), action=Marker.DELETE)
         if course:
-            path.points = list(map(messages.point, course.points))
             label.pose.position = messages.point(course.points[-1])
-        else:
-            path.action = Marker.DELETE
         with contextlib.suppress(PlanningError):
             drone.pose = self._poses.drone(frame)
             drone.action = Marker.ADD
@@ -98,6 +91,16 @@ class Display:
             cubes = _marker("voxels", Marker.CUBE_LIST, state.frame, size, (0.6, 0.6, 0.65))
             cubes.points = list(map(messages.point, centres.tolist()))
             self._voxels.publish(cubes)
+
+
+def path_marker(
+    name: str, frame: str, width: float, points: Iterable[Sequence[float]], planned_by: str
+) -> Marker:
+    """A line in the colour of where it was planned. With no points, it erases the last one."""
+    marker = _marker(name, Marker.LINE_STRIP, frame, width, colour_of(planned_by))
+    marker.points = list(map(messages.point, points))
+    marker.action = Marker.ADD if marker.points else Marker.DELETE
+    return marker
 
 
 def _marker(

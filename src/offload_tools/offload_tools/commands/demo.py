@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rich.console import Console
+from visualization_msgs.msg import MarkerArray
 
 from grid_planner import Planner, PlannerSettings, load_map
 from grid_planner.compiled import Array
 from offload_core.ros import messages
+from offload_planner.nodes.display import path_marker
 from offload_planner.settings import DecisionSettings
 from offload_tools.emulation import generated
 from offload_tools.emulation.client import Client
@@ -87,6 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
         RiggedDrone(rig.link, arguments.slowdown, planning, deciding, arguments.namespace) as drone,
     ):
         drone.show(grid)
+        markers = drone.client.node.create_publisher(MarkerArray, "markers", 1)
         heads = (
             "",
             "link",
@@ -103,6 +106,8 @@ def run(arguments: argparse.Namespace) -> int:
         for name, (start, goal) in zip(weather, requests, strict=False):
             status = drone.status
             rows.append(row := _ask(drone.client, start, goal))
+            path = path_marker("request", "map", 3 * grid.resolution, row.points, row.planned_by)
+            markers.publish(MarkerArray(markers=[path]))
             link = (
                 name,
                 f"{status.mos:.1f}",
@@ -137,7 +142,7 @@ def _replayed(rig: Rig, trace: Trace) -> Iterator[str]:
 
 
 def _ask(client: Client, start: generated.Point, goal: generated.Point) -> Row:
-    chosen = client.timed(start, goal, follow=True)
+    chosen = client.timed(start, goal)
     alone = [client.timed(start, goal, f"{side}/plan_path") for side in ("local", "cloud")]
     times = [math.nan if result.error_code else seconds for result, seconds in (chosen, *alone)]
     result = chosen[0]
