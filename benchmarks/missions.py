@@ -103,7 +103,7 @@ def fifty_legs(bench: Bench) -> Rows:
         "Mission",
         "Live, s",
         "Over hindsight",
-        "Best single place, s",
+        "Best single backend, s",
         "Gain",
     )
     grid = warehouse(bench)

@@ -189,9 +189,8 @@ def test_a_congested_link_blocks_no_caller(own, connect):
     changed = planner.updated(noisy(80, seed=1).cells, at=(100, 100))
     frozen.process.send_signal(signal.SIGSTOP)
     try:
-        futures = [ask(pool, changed) for _ in range(2000)]
-        # Zenoh blocks a query for 5 s once its queue is full, by when the server reads as down.
-        assert pool.statuses()[0].reachable
+        began, futures = time.monotonic(), [ask(pool, changed) for _ in range(2000)]
+        assert time.monotonic() - began < 5, "Zenoh blocks a query that long once its queue is full"
         assert all(isinstance(each.exception(10), ServerUnreachable) for each in futures)
     finally:
         frozen.process.send_signal(signal.SIGCONT)

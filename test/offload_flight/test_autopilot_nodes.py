@@ -86,6 +86,7 @@ def test_it_visits_in_the_best_order_returns_when_asked_and_lets_go_with_no_way_
     reached = pilot.listen(Waypoint, "waypoint_reached", 10)
     points = (9, 4, 1.5), (4, 4, 1.5), (0.05, 4, 1.5), (6, 5, 1.5)  # one is in the wall
     result = pilot.navigate(*points, take_off=True, reorder=True, skip_blocked=True).result(60)
+    eventually(lambda: len(reached) == 3)
     assert list(result.skipped) == [2] and [w.pose.pose.position.x for w in reached] == [4, 6, 9]
     assert pilot.call("return_home").message == "returning to home"
     eventually(lambda: pilot.is_in("arrived", "home"))
