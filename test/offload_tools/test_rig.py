@@ -4,7 +4,7 @@ from grid_planner import PlannerSettings
 from offload_planner.settings import DecisionSettings
 from offload_tools.emulation.emulated_link import Conditions
 from offload_tools.emulation.rig import Rig, RiggedDrone
-from support import walled
+from support import eventually, walled
 
 
 def test_closed_drones_leave_no_sockets_behind(own):
@@ -17,4 +17,4 @@ def test_closed_drones_leave_no_sockets_behind(own):
             drone.show(walled())
             assert drone.client.timed((1, 1), (9, 1))[0].cost > 0
         counts.append(sockets())
-    assert counts[2] <= counts[0]
+    eventually(lambda: sockets() <= counts[0])  # Zenoh closes its own in the background

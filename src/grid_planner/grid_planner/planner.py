@@ -230,7 +230,7 @@ class Planner(Searchable):
             near = self._nearest(start, goal, tolerance) if usable else None
             if near is None or math.dist(near, goal) > tolerance:
                 further = f", and nowhere within {tolerance:g} m of the goal can be reached"
-                raise type(error)(f"{error}{further * (0 < tolerance < math.inf)}") from None
+                raise type(error)(f"{error}{further if 0 < tolerance < math.inf else ''}") from None
             return near
         return goal
 
