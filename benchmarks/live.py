@@ -61,6 +61,7 @@ HEADS = (
     "Offloaded",
     "Gain",
     "Over oracle",
+    "Gave up: ours, local",
 )
 SPAWN = multiprocessing.get_context("spawn")
 
@@ -126,23 +127,28 @@ def _row(
         for each in [pid, *(own.busy_loop() for _ in range(loops))] if loops else ():
             _pin(each, max(os.sched_getaffinity(0)))
         rows = [row for ends in requests if (row := _ask(user, ends, 0.1 if has_clouds else 0.02))]
-    ours, local, cloud, offloaded = np.transpose(rows)
+    ours, local, cloud, offloaded, *gave_up = np.transpose(rows)
     oracle = np.minimum(local, cloud).mean()
     times = (1e3 * float(each) for each in (local.mean(), cloud.mean(), oracle, ours.mean()))
     gain, over = local.mean() / ours.mean(), ours.mean() / oracle - 1
-    return *times, f"{offloaded.sum():.0f} of {len(rows)}", f"{gain:.2f}×", f"{over:+.1%}"
+    share, counts = f"{offloaded.sum():.0f} of {len(rows)}", [f"{g.sum():.0f}" for g in gave_up]
+    return *times, share, f"{gain:.2f}×", f"{over:+.1%}", ", ".join(counts[:2])
 
 
 def _ask(user: User, ends: Any, pause: float) -> tuple[float, ...] | None:
-    """Nothing, if something sensed stands on an end."""
+    """Nothing, if something sensed stands on an end.
+
+    A request gives up if walkers cross each path while it is searched for. Its time still counts.
+    """
     answers = {}
     for action in (*random.sample(ACTIONS[:2], 2), ACTIONS[2]):
         time.sleep(pause * random.uniform(1, 2))  # so that each meets a new cloud, if any
         answers[action] = user.timed(*ends, action)
     results, seconds = zip(*map(answers.get, ACTIONS), strict=True)
-    codes = {result.error_code for result in results}
+    gave_up = ["kept changing" in result.error_msg for result in results]
+    codes = {result.error_code for result, gave in zip(results, gave_up, strict=True) if not gave}
     assert codes <= {0, 205, 206}, [result.error_msg for result in results]
-    return (*seconds, results[0].planned_by != "local") if codes == {0} else None
+    return (*seconds, results[0].planned_by == "cloud", *gave_up) if codes <= {0} else None
 
 
 def _server(bench: Bench) -> ServerProcess:

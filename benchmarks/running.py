@@ -141,7 +141,7 @@ def commands(bench: Bench) -> Rows:
         words = f"plan m.yaml --start 1 1 --goal {side / 10 - 2} 1"
         yield "`plan`", f"{side:,}² cells", *run(words, repeats=1)
     words = f"plan {bench.data}/voxel/DA1.3dmap --start 1 1 1 --goal 380 300 500"
-    yield "`plan`", "62 million voxels", *run(words, repeats=1)
+    yield "`plan`", "62 million voxels", *run(words)
     save_campus(folder / "campus.bt")
     words = "plan campus.bt --start 241.1 113.7 3.7 --goal"
     yield "`plan`", "An OctoMap of 134 million voxels", *run(f"{words} 241.1 114.7 3.7")

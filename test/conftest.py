@@ -5,7 +5,7 @@ import hypothesis
 import pytest
 
 from grid_planner import warm_up
-from grid_planner.warming import warm_up_sites, warm_up_trajectories
+from grid_planner.warming import warm_up_sites, warm_up_tables, warm_up_trajectories
 from offload_tools.emulation.server_process import ServerProcess
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -30,6 +30,7 @@ def _isolated_and_compiled(tmp_path_factory):
     warm_up()
     warm_up_trajectories()
     warm_up_sites()
+    warm_up_tables()
 
 
 @pytest.fixture

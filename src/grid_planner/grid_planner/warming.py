@@ -31,6 +31,16 @@ def warm_up() -> None:
         points = planner.plan(start, goal, shorten=True, tolerance=5.0).points
         planner.is_safe(np.vstack([points, points[::-1]]))
     planner.sweep(points[1], points[2:], 1, carry_on)
+    # Only a hard search of a graded volume goes both ways.
+    graded = np.indices((24, 24, 24)).sum(axis=0) * 37 % 60
+    Planner(Grid(graded, 1.0), robot_radius=0.4).plan((0.5, 0.5, 0.5), (23.5, 23.5, 23.5))
+
+
+def warm_up_tables() -> None:
+    """Likewise for preparing a map and following its changes, which is a server's work."""
+    planner = Planner(Grid(np.full((8, 8), 50), 1.0))
+    planner.prepare(threads=1)
+    planner.updated([[0]], at=(4, 4)).drift()
 
 
 @functools.cache

@@ -29,7 +29,7 @@ from cloud_bridge.settings import ServerSettings
 from cloud_bridge.status import MapStatus, Status
 from grid_planner import InvalidSetting, Planner, PlanningError
 from grid_planner.search.tables import all_cores, half_of_memory
-from grid_planner.warming import warm_up, warm_up_tours
+from grid_planner.warming import warm_up, warm_up_tables, warm_up_tours
 from offload_core import __version__, work_queue
 from offload_core.backend import Answer
 from offload_core.cancellation import Cancellation
@@ -58,6 +58,7 @@ class Server:
         for text in filter(None, (*settings.listen, settings.router)):
             Address.parse(text).endpoint(certified=bool(credentials), dialling=False)
         warm_up()
+        warm_up_tables()
         warm_up_tours()
 
         workers = settings.workers or all_cores()
