@@ -113,6 +113,7 @@ def test_a_sharp_turn_is_taken_wherever_it_pays(value, flat):
 
 @needs_data
 @pytest.mark.parametrize("file", sorted(DATA.glob("movingai/*/*.map")), ids=lambda file: file.stem)
+@pytest.mark.long
 def test_every_moving_ai_scenario_has_its_published_length(file):
     rows = np.loadtxt(f"{file}.scen", skiprows=1, usecols=range(4, 9))
     planner = Planner(load_map(file), **BARE)

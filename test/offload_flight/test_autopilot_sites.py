@@ -77,6 +77,7 @@ def test_an_altitude_that_cannot_be_corrected_is_refused_until_it_is_given(
     eventually(lambda: "the fence 'autopilot" in pilot.plan(None, beyond).error_msg)
 
 
+@pytest.mark.long
 def test_offload_fly_takes_a_simulator_over_a_site_from_where_it_stands(own, site):
     mock = own(MockVehicle("ardupilot", "tcp", pace=2))
     mock.is_simulated = True

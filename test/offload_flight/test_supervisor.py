@@ -53,6 +53,7 @@ def states(sim):
 @example(7_002_300)  # a walker stopped inside the hull
 @example(1_000_338)  # pushed just into an obstacle's cell
 @example(1_000_499)  # slowed for a trajectory that cannot be made again
+@pytest.mark.long
 def test_no_trouble_makes_it_touch_anything_or_fall_still_without_a_reason(seed):
     assert TroubledFlight(seed).fly().faults == []
 

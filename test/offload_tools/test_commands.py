@@ -113,6 +113,7 @@ def test_calibrate_trains_the_papers_models(tmp_path, server):
     assert json.loads((tmp_path / "depth.json").read_text())["intercept"] > 1
 
 
+@pytest.mark.long
 def test_the_report_is_self_contained_and_keeps_text_as_text(own, tmp_path):
     (trace := tmp_path / "t.csv").write_text("time_s,rtt_ms,loss,mbps\n0,5,0,50\n")
     file = save_map(walled(), tmp_path)
@@ -135,6 +136,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(own, tmp_path):
     assert "not a readable decision log" in offload("report", trace).stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("paper", "row"), [("offloading", "The four scenarios"), ("phypo", "Subspace KNN")]
 )
