@@ -274,6 +274,22 @@ def test_ctrl_c_at_any_moment_is_a_clean_exit(own, command, after):
     assert running.process.wait(10) in (0, 130)
 
 
+def test_an_object_that_ctrl_c_leaves_half_made_prints_no_traceback():
+    program = """
+import signal
+from offload_planner.process import run_and_exit
+class Handle:
+    def __init__(self):
+        signal.raise_signal(signal.SIGINT)
+        self.pointer = None
+    def __del__(self):
+        del self.pointer
+run_and_exit("job", Handle)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "")
+
+
 def test_ctrl_c_within_a_finaliser_is_not_lost():
     program = """
 import signal, time, weakref

@@ -65,14 +65,14 @@ def wait_for_signal(until: Callable[[], bool] = bool) -> None:
 
 
 _CLEAN_UP_SECONDS = 3
-_interrupted = False
+_interrupted = _was_signalled = False
 
 
 def _interrupt(_number: int, _frame: object) -> None:
     # A terminal and `ros2 launch` each send one; the second must not break into the clean-up.
-    global _interrupted
+    global _interrupted, _was_signalled
     if not _interrupted:
-        _interrupted = True
+        _interrupted = _was_signalled = True
         # The compiler can swallow the exception, and nothing else may hold the exit up either.
         signal.signal(signal.SIGALRM, lambda *_: os._exit(128 + signal.SIGINT))
         signal.alarm(_CLEAN_UP_SECONDS)
@@ -86,7 +86,7 @@ def _on_unraisable(event: sys.UnraisableHookArgs) -> None:
         _interrupted = False
         signal.signal(signal.SIGALRM, _interrupt)
         signal.setitimer(signal.ITIMER_REAL, 0.01)
-    else:
+    elif not _was_signalled:  # a signal leaves objects half made, and their finalisers then fail
         sys.__unraisablehook__(event)
 
 
