@@ -5,6 +5,7 @@ import json
 import math
 import time
 
+import fast_tsp
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -28,6 +29,10 @@ def stops_on(planner, count, seed):
     return np.array(
         [start, *itertools.islice((g for g in goals if planner.connects(start, g)), count - 1)]
     )
+
+
+def on_board(planner):
+    return lambda jobs: [job.run(planner, 30, Cancellation()) for job in jobs]
 
 
 def any_map(rng):
@@ -54,10 +59,7 @@ def test_the_order_is_within_a_percent_of_the_best_on_every_kind_of_map(seed, la
             last == 0
         )
 
-    def run(jobs):
-        return [job.run(planner, 30, Cancellation()) for job in jobs]
-
-    found = cheapest_order(planner, points, run, last)
+    found = cheapest_order(planner, points, on_board(planner), last)
     assert found in orders.tolist() and total(np.array(found)) <= 1.01 * total(orders).min()
 
 
@@ -94,6 +96,16 @@ def test_far_apart_groups_are_joined(build):
     assert sorted(order) == list(range(90)) and planner.connects(points[0], points[-1])
     hops = np.linalg.norm(np.diff(np.array(points)[order], axis=0), axis=1)
     assert (hops > 10).sum() == 5
+
+
+def test_groups_of_stops_are_visited_in_their_best_order():
+    rng, planner = np.random.default_rng(1), Planner(Grid(np.zeros((600, 600), np.int8), 1.0))
+    centres, groups = rng.uniform(5, 595, (16, 2)), rng.permutation(np.arange(16).repeat(25))
+    apart = np.linalg.norm(centres[:, None] - centres, axis=2)
+    best = fast_tsp.solve_tsp_exact(np.rint(10 * apart).astype(int))
+    points = centres[groups] + rng.uniform(-3, 3, (len(groups), 2))
+    order = groups[cheapest_order(planner, points, on_board(planner), 0)]
+    assert apart[order, np.roll(order, 1)].sum() <= 1.01 * apart[best, np.roll(best, 1)].sum()
 
 
 def test_a_server_shares_the_sweeps(build):

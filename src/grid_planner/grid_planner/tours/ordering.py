@@ -19,6 +19,8 @@ from grid_planner.tours.neighbours import Links, two_way_cost
 MAX_STOPS = 5000
 SECONDS_A_STOP = 5e-5  # for which the solver runs in one round
 _THOROUGH = 4  # times as long, once its tour holds no more surprises
+_GROUPS_SECONDS = 0.2  # at least, in such a round: it is slow to move a whole group of stops
+_ALPHA_STOPS = 1000  # beyond which a quick round has no time to rank candidate links
 _HOPES = *[0.0] * 16, 0.7, 0.9, 1.0  # for each round; the last ones settle for what is known
 _NEAR_ENOUGH = 1.003  # times the cost that was hoped for
 _SCALE = 30_000  # the solver's costs have 16 bits, and the ends of an open tour need the top one
@@ -59,14 +61,18 @@ def cheapest_order(
             )
         return Links(np.array(list(known)), np.array(list(known.values())))
 
+    quick = SECONDS_A_STOP * (len(points) + 20)
+    thorough = _THOROUGH * quick
     while missing := _bridges(points, links):
-        links = search(missing)
+        links, thorough = search(missing), max(thorough, _GROUPS_SECONDS)
     ending = _cost_of_ending(planner, points, last)
     best, least, is_settled = np.arange(len(points)), math.inf, False
     for hope in _HOPES:
         costs = estimates(points, links, hope, keep_going)
-        seconds = SECONDS_A_STOP * (len(points) + 20) * (_THOROUGH if is_settled or hope else 1)
-        tour = _solved(costs, ending, seconds)
+        is_thorough = is_settled or hope > 0
+        # Among groups, a stop's nearest neighbours hold none of the links from group to group.
+        candidates = "alpha" if is_thorough or len(points) <= _ALPHA_STOPS else "nearest"
+        tour = _solved(costs, ending, thorough if is_thorough else quick, candidates)
         flown = tour.tolist() + [0] * (last == 0)
         pairs = [(min(each), max(each)) for each in itertools.pairwise(flown)]
         links, hoped = search(pairs), float(costs[flown[:-1], flown[1:]].sum())
@@ -99,7 +105,7 @@ def _cost_of_ending(planner: Planner, points: Array, last: int | None) -> Array:
     return np.where(each > 0 if last is None else each == last, costs, np.inf)
 
 
-def _solved(costs: Array, ending: Array, seconds: float) -> Array:
+def _solved(costs: Array, ending: Array, seconds: float, candidates: fast_tsp.Candidates) -> Array:
     allowed, is_closed = ending[ending < np.inf], ending[0] < np.inf
     scale = _SCALE / max(costs.max(), np.ptp(allowed), 1e-9)
     whole = np.rint(costs * scale).astype(np.int32)
@@ -107,7 +113,7 @@ def _solved(costs: Array, ending: Array, seconds: float) -> Array:
         dear = scale * (ending[1:] - allowed.min()) + _SCALE * (len(allowed) > 1)
         whole = np.pad(whole, (0, 1))
         whole[-1, 1:-1] = whole[1:-1, -1] = np.rint(dear.clip(max=2 * _SCALE))
-    tour = np.array(fast_tsp.find_tour(whole, seconds))
+    tour = np.array(fast_tsp.find_tour(whole, seconds, candidates=candidates))
     tour = np.roll(tour, -int(np.argmin(tour)))
     tour = np.append(0, tour[:0:-1]) if tour[1] == len(costs) else tour
     return tour[tour < len(costs)]
