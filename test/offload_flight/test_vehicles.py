@@ -158,6 +158,17 @@ def test_after_a_takeover_nothing_is_sent_until_the_supervisor_has_accepted_it(o
     flown.under_way()
 
 
+def test_a_mode_that_is_taken_up_late_is_a_takeover_that_says_so(own):
+    flown = own(OnMavlink("ardupilot"))
+    flown.mock.is_deaf = True
+    flown.during(flown.order, 0.5)
+    flown.during(flown.vehicle.stop, 2.5)
+    flown.mock.is_deaf = False
+    flown.mock.switch("ours")
+    flown.until(flown.vehicle.stop, lambda: flown.state.epoch != flown.epoch)
+    assert "entered GUIDED over 2 s after" in flown.state.takeover and flown.is_left_alone()
+
+
 @pytest.mark.parametrize("cut", ["is_cut", "is_deaf"])
 def test_setpoints_do_not_pull_px4_out_of_the_failsafe_that_a_cut_link_began(own, cut):
     flown = own(OnMavlink("px4")).under_way()

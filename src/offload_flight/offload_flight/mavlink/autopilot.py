@@ -257,7 +257,12 @@ class Autopilot:
             self._asked_mode = -1
         elif mode != last.custom_mode and (was_armed or self._has_control):
             name = self._firmware.mode_name(mode)
-            self._give_way(f"the pilot or a failsafe has switched the autopilot to {name}")
+            self._give_way(
+                f"the autopilot entered {name} over {_ANSWER:g} s after it was asked to, "
+                "so the pilot may have chosen that"
+                if mode == self._asked_mode
+                else f"the pilot or a failsafe has switched the autopilot to {name}"
+            )
         elif (
             has_landed
             and heartbeat.system_status in _FAILSAFE
