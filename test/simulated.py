@@ -24,6 +24,7 @@ from offload_flight.legs import plan_leg
 from offload_flight.pose_track import PoseTrack
 from offload_flight.settings import FlightSettings, PoseSettings
 from offload_flight.supervisor import Supervisor, World
+from offload_flight.vehicles.vehicle import VehicleState
 from offload_flight.vehicles.velocity import VelocityVehicle
 
 STEP, HULL, RANGE = 0.05, 0.15, 8.0
@@ -152,9 +153,13 @@ class Sim:
         """Make a new supervisor, as when the planner's process starts."""
         name = self._steps + 1
         self.heard = Heard(lambda vouch: self.follower.accept(vouch, name, self.clock.time))
-        world = World(self.clock, self.maps, self.sensors, lambda _: self.poses.fix(), self._submit)
+        known = self.clock, self.maps, self.sensors, lambda _: self.poses.fix()
+        world = World(*known, self._submit, self.vehicle)
         self.supervisor = Supervisor(world, self.settings, self.heard, lambda: None)
         self.homing = Homing(self.supervisor, world, _at_once)
+
+    def vehicle(self):
+        return VehicleState()
 
     @property
     def state(self):

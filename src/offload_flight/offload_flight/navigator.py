@@ -73,16 +73,17 @@ class Navigator:
         self.tracker = tracker = CourseTracker(settings, heights, hull, state.validator, fix)
         self.guidance = lead_in.guidance if lead_in else Guidance()
         first = self.itinerary.waypoints[0].position
-        self._climb_to: float | None = heights.climb_height(state.validator, fix.position, first)
+        self._lift_off = heights.climb_height(state.validator, fix.position, first)
         if landed:
-            self._climb_to = heights.lift_off(state.validator, fix.position)
+            self._lift_off = heights.lift_off(state.validator, fix.position)
+        self._climb_to: float | None = self._lift_off
         self._adrift_since = self._near_since = math.inf
         self._looked, self._looked_for = -math.inf, -1  # when, and for which waypoint it last moved
         tracker.take(lead_in and lead_in.course)
         if lead_in is None and (legs := self._planned_legs(state.validator)):
             course = Course.of(legs)
             is_on_it = math.dist(course.place, fix.position) <= settings.goal_tolerance
-            if is_on_it and self._climb_to <= fix.position[2]:
+            if is_on_it and self._lift_off <= fix.position[2]:
                 tracker.take(course)
             else:
                 tracker.abandoned = course
@@ -112,8 +113,14 @@ class Navigator:
         course = self.tracker.course
         if course is None or not self.tracker.clear_legs():
             return None
-        start, top = course.stops[0].leg.points[:2]
-        if top[:2] != start[:2] or top[2] - self.heights.ground < _LEAST_CLIMB:
+        # A leg that has been planned again may begin anywhere on the climb, or after it.
+        top, *later = course.path.points
+        for point in later:
+            is_above = point[:2] == top[:2] and point[2] >= top[2]
+            if not is_above or top[2] >= self._lift_off - CLOSE_ENOUGH:
+                break
+            top = point
+        if top[2] - self.heights.ground < _LEAST_CLIMB:
             raise StartBlocked("there is no room above the drone to take off")
         return top
 
