@@ -94,13 +94,19 @@ def test_the_log_tells_of_each_departure_once(own, fleet, caplog):
     assert caplog.text.count("has gone") == 5
 
 
-def test_metrics_beyond_loopback_are_only_for_a_server_on_the_roster(own, fleet):
+@pytest.mark.parametrize("release", ["", "0.1.0"])
+def test_metrics_beyond_loopback_are_only_for_a_server_on_the_roster(own, fleet, release):
+    if release:
+        kept = ROOT / "test/released" / release / "fleet"
+        fleet = Authority(shutil.copytree(kept, fleet.folder / release))
     port = free_port()
     address = serving(own, fleet.folder / "server", metrics=f"tls/127.0.0.1:{port}")
     flying(own, address, fleet.folder / "alice", walled())
 
     def scraped(name):
-        context = ssl.create_default_context(cafile=fleet.folder / "ca.pem")
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(fleet.folder / "ca.pem")
+        context.verify_flags |= 0 if release else ssl.VERIFY_X509_STRICT
         if name:
             context.load_cert_chain(
                 fleet.folder / name / "cert.pem", fleet.folder / name / "key.pem"

@@ -121,6 +121,8 @@ class Authority:
                 x509.SubjectAlternativeName(subject_names(hosts)), False
             )
         builder = builder.add_extension(x509.ExtendedKeyUsage(uses), False)
+        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
+        builder = builder.add_extension(issuer, False)
         signed = builder.issuer_name(self._certificate.subject).sign(self._key, hashes.SHA256())
 
         draft = Path(tempfile.mkdtemp(dir=self.folder, prefix="."))
@@ -183,6 +185,17 @@ def _builder(
     common_name: str, key: ec.EllipticCurvePrivateKey, days: int, *, authority: bool
 ) -> x509.CertificateBuilder:
     now = datetime.datetime.now(datetime.timezone.utc)
+    usage = x509.KeyUsage(
+        digital_signature=not authority,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=authority,
+        crl_sign=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
     return (
         x509.CertificateBuilder()
         .subject_name(_subject(common_name))
@@ -191,6 +204,9 @@ def _builder(
         .not_valid_before(now - datetime.timedelta(days=30))  # a companion computer's clock lags
         .not_valid_after(now + datetime.timedelta(days=days))
         .add_extension(x509.BasicConstraints(authority, 0 if authority else None), True)
+        # Strict clients, as Python's are, insist on these.
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+        .add_extension(usage, True)
     )
 
 

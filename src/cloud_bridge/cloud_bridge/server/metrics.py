@@ -93,7 +93,9 @@ class Metrics(http.server.ThreadingHTTPServer):
 
 def _secured(connection: socket.socket, credentials: Credentials) -> ssl.SSLSocket:
     folder = credentials.folder
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / AUTHORITY)
+    # The default context insists on key identifiers, which a fleet's certificates need not have.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_verify_locations(folder / AUTHORITY)
     context.load_cert_chain(folder / CERTIFICATE, folder / KEY)
     context.verify_mode = ssl.CERT_REQUIRED
     servers = {m.common_name for m in Roster.read(folder).members if m.role == "server"}
