@@ -53,11 +53,13 @@ def test_plan_names_a_fault_in_one_line(tmp_path, words, cause):
 
 
 def test_planning_and_serving_need_no_ros(tmp_path):
-    (tmp_path / "rclpy.py").write_text("raise ModuleNotFoundError(name='rclpy')")
+    for name in ("rclpy", "visualization_msgs"):
+        (tmp_path / f"{name}.py").write_text(f"raise ModuleNotFoundError(name={name!r})")
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}"}
     assert offload("plan", save_map(walled(), tmp_path), *ENDS, env=environment).returncode == 0
     assert offload("serve", "--help", env=environment).returncode == 0
-    assert "needs ROS 2" in offload("drone", env=environment).stderr
+    for command in ("drone", "demo"):
+        assert "needs ROS 2" in offload(command, env=environment).stderr
 
 
 def test_a_port_in_use_is_named(server):

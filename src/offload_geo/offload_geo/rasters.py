@@ -40,7 +40,7 @@ class Raster:
             unit = self.place.unit(UNITS.get(named), follows_plan=False)
             self._scale, self._offset = unit * raster.scales[0], unit * raster.offsets[0]
             middle = np.add([(0, 1, 0), (0, 0, 1)], [[raster.width / 2], [raster.height / 2]])
-            self._pixels = self.place.to_geographic(*(raster.transform * middle))
+            self._pixels = self.place.to_geographic(*(raster.transform @ middle))
 
     def spacing(self, columns: Columns) -> float:
         """The metres along the shorter side of a pixel."""
@@ -68,7 +68,7 @@ class Raster:
             columns.corner[1] + y * columns.resolution,
         )
         coarse = np.array(
-            ~raster.transform * self.place.from_geographic(*columns.anchor.to_geographic(*local))
+            ~raster.transform @ self.place.from_geographic(*columns.anchor.to_geographic(*local))
         )
         if not np.isfinite(coarse).all():
             return

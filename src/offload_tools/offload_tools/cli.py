@@ -27,7 +27,7 @@ COMMANDS = {
     "doctor": "Check a set-up, and say what is wrong",
 }
 _NEED_GEO = ("rasterio", "pyproj", "laspy")
-_NEED_ROS = ("rclpy", "offload_interfaces", "nav_msgs", "geometry_msgs", "builtin_interfaces")
+_NEED_ROS = ("rclpy", "_interfaces", "_msgs", "_srvs")  # how their names end
 
 
 def _run(words: list[str]) -> int | None:
@@ -44,9 +44,13 @@ def _run(words: list[str]) -> int | None:
             except ModuleNotFoundError as error:
                 if error.name in _NEED_GEO:
                     parser.exit(1, f"offload {name}: needs {error.name}: install the extra `geo`\n")
-                if error.name not in _NEED_ROS:
+                if not str(error.name).endswith(_NEED_ROS):
                     raise
-                parser.exit(1, f"offload {name}: needs ROS 2, but {error.name} is not installed\n")
+                parser.exit(
+                    1,
+                    f"offload {name}: needs ROS 2, but {error.name} is not installed; "
+                    "pip brings it only on x86-64 Linux, with Python up to 3.14\n",
+                )
             command.add_arguments(subparser)
     arguments = parser.parse_args(words)
     status: int | None = command.run(arguments)

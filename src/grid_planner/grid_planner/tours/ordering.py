@@ -70,9 +70,8 @@ def cheapest_order(
     for hope in _HOPES:
         costs = estimates(points, links, hope, keep_going)
         is_thorough = is_settled or hope > 0
-        # Among groups, a stop's nearest neighbours hold none of the links from group to group.
-        candidates = "alpha" if is_thorough or len(points) <= _ALPHA_STOPS else "nearest"
-        tour = _solved(costs, ending, thorough if is_thorough else quick, candidates)
+        ranks = is_thorough or len(points) <= _ALPHA_STOPS
+        tour = _solved(costs, ending, thorough if is_thorough else quick, ranks=ranks)
         flown = tour.tolist() + [0] * (last == 0)
         pairs = [(min(each), max(each)) for each in itertools.pairwise(flown)]
         links, hoped = search(pairs), float(costs[flown[:-1], flown[1:]].sum())
@@ -105,7 +104,7 @@ def _cost_of_ending(planner: Planner, points: Array, last: int | None) -> Array:
     return np.where(each > 0 if last is None else each == last, costs, np.inf)
 
 
-def _solved(costs: Array, ending: Array, seconds: float, candidates: fast_tsp.Candidates) -> Array:
+def _solved(costs: Array, ending: Array, seconds: float, *, ranks: bool) -> Array:
     allowed, is_closed = ending[ending < np.inf], ending[0] < np.inf
     scale = _SCALE / max(costs.max(), np.ptp(allowed), 1e-9)
     whole = np.rint(costs * scale).astype(np.int32)
@@ -113,7 +112,8 @@ def _solved(costs: Array, ending: Array, seconds: float, candidates: fast_tsp.Ca
         dear = scale * (ending[1:] - allowed.min()) + _SCALE * (len(allowed) > 1)
         whole = np.pad(whole, (0, 1))
         whole[-1, 1:-1] = whole[1:-1, -1] = np.rint(dear.clip(max=2 * _SCALE))
-    tour = np.array(fast_tsp.find_tour(whole, seconds, candidates=candidates))
+    # Among groups, a stop's nearest neighbours hold none of the links from group to group.
+    tour = np.array(fast_tsp.find_tour(whole, seconds, candidates="alpha" if ranks else "nearest"))
     tour = np.roll(tour, -int(np.argmin(tour)))
     tour = np.append(0, tour[:0:-1]) if tour[1] == len(costs) else tour
     return tour[tour < len(costs)]
